@@ -1,0 +1,1 @@
+"""Manifests, data set layouts, selection protocols and the synthetic cohort."""

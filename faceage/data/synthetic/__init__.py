@@ -1,0 +1,1 @@
+"""A cohort of drawn faces that age, made from a seed."""
