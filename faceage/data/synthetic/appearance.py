@@ -21,13 +21,13 @@ class Trait:
 
 # Lengths are pixels from the point between the eyes; widths are measured from the midline.
 TRAITS = {
-    "face_width": Trait(43.0, 1.2, group_gap=2.0, gender_gap=1.0, per_decade=0.3),
-    "chin_y": Trait(63.0, 1.8, "A", group_gap=-2.5, gender_gap=2.0, per_decade=0.4),
-    "jaw_squareness": Trait(2.05, 0.13, "B", gender_gap=0.25, per_decade=0.04),
-    "hairline_y": Trait(-39.0, 2.5, gender_gap=-2.0, per_decade=-1.5),
+    "face_width": Trait(45.0, 1.1, group_gap=2.0, gender_gap=1.0, per_decade=0.3),
+    "chin_y": Trait(65.0, 1.6, "A", group_gap=-2.5, gender_gap=2.0, per_decade=0.4),
+    "jaw_squareness": Trait(2.15, 0.11, "B", gender_gap=0.25, per_decade=0.04),
+    "hairline_y": Trait(-41.0, 2.2, gender_gap=-2.0, per_decade=-1.5),
     "parting_x": Trait(0.0, 12.0),
-    "eye_x": Trait(19.5, 0.4),
-    "eye_width": Trait(8.6, 0.6, "A"),
+    "eye_x": Trait(18.3, 0.4),
+    "eye_width": Trait(8.3, 0.6, "A"),
     "eye_height": Trait(3.9, 0.45, "A", gender_gap=-0.4, per_decade=-0.1),
     "brow_y": Trait(-12.0, 1.5, "A", group_gap=-2.0, gender_gap=1.2),
     "brow_arch": Trait(2.4, 0.9, "A", group_gap=-1.2),
@@ -42,11 +42,11 @@ TRAITS = {
     "cheek_depth": Trait(2.5, 1.0, per_decade=-0.2),
 }
 MUTED_SPREAD = 0.4  # share of a trait's SD left in a group that it does not vary in
-FIELD_SHAPE = (13, 11)  # control points of the relief and complexion fields
-MIRRORED_SHARE = 0.7  # share of a field's variance that both halves of the face have in common
+FIELD_SHAPE = (11, 9)  # control points of the relief and complexion fields
+MIRRORED_SHARE = 0.5  # share of a field's variance that both halves of the face have in common
 LATENT_SIZE = len(TRAITS) + 4 * FIELD_SHAPE[0] * FIELD_SHAPE[1]
 
-SKIN_RANGE = ((0.96, 0.80, 0.69), (0.50, 0.34, 0.25))
+SKIN_RANGE = ((0.90, 0.74, 0.63), (0.50, 0.34, 0.25))
 HAIR_RANGE = ((0.09, 0.07, 0.07), (0.50, 0.35, 0.19))
 IRIS_RANGE = ((0.24, 0.14, 0.08), (0.27, 0.38, 0.42))
 GRAY_HAIR = (0.68, 0.67, 0.66)

@@ -8,7 +8,7 @@ from faceage.data.synthetic.canvas import HEIGHT, ORIGIN_X, ORIGIN_Y, WIDTH, X, 
 from faceage.data.synthetic.cohort import Sitting
 from faceage.data.synthetic.drawing import Styling, draw
 
-BACKDROP_RANGE = ((0.60, 0.68, 0.76), (0.76, 0.75, 0.70))
+BACKDROP_RANGE = ((0.44, 0.54, 0.65), (0.53, 0.57, 0.54))
 AMBIENT_LIGHT = 0.45
 
 
@@ -33,7 +33,7 @@ def _styling(rng: np.random.Generator) -> Styling:
 
 def _light(depth: np.ndarray, flaw: float, rng: np.random.Generator) -> np.ndarray:
     """Lambertian shading under one lamp, which strays from above the lens as quality falls."""
-    lamp_x = rng.uniform(-1, 1) * (0.1 + 0.35 * flaw)
+    lamp_x = rng.uniform(-1, 1) * (0.05 + 0.55 * flaw)
     lamp_y = -0.35 + rng.uniform(-1, 1) * (0.05 + 0.15 * flaw)
     slope_y, slope_x = np.gradient(depth)
     facing = (1 - lamp_x * slope_x - lamp_y * slope_y) / np.sqrt(
@@ -47,7 +47,7 @@ def _pose(
     image: np.ndarray, depth: np.ndarray, flaw: float, rng: np.random.Generator
 ) -> np.ndarray:
     """Turn, tilt and frame the head; a small turn shifts each point in proportion to its depth."""
-    yaw, pitch, roll = (rng.uniform(-1, 1, 3) * [0.14, 0.08, 0.15] * (0.3 + flaw)).tolist()
+    yaw, pitch, roll = (rng.uniform(-1, 1, 3) * [0.14, 0.08, 0.15] * (0.1 + 1.5 * flaw)).tolist()
     shift_x, shift_y = rng.uniform(-4, 4, 2).tolist()
     zoom = rng.uniform(0.96, 1.08)
     cos, sin = float(np.cos(roll)) / zoom, float(np.sin(roll)) / zoom

@@ -23,9 +23,9 @@ from faceage.data.synthetic.canvas import (
 INK = (0.07, 0.05, 0.05)
 EYE_WHITE = (0.90, 0.88, 0.85)
 LIP_RED = (0.58, 0.20, 0.22)
-SKULL_HEIGHT = 58.0
-RELIEF_PIXELS = 1.0
-COMPLEXION_CONTRAST = 0.07
+SKULL_HEIGHT = 60.0
+RELIEF_PIXELS = 0.6
+COMPLEXION_CONTRAST = 0.09
 
 
 @dataclass(frozen=True)
@@ -61,8 +61,11 @@ def draw(face: Appearance, styling: Styling) -> tuple[np.ndarray, np.ndarray]:
     fringe = hair * inside(_hairline(face) - Y, softness=2.5)
     paint(image, fringe, face.hair, strands)
 
-    dome = 26 * np.sqrt(np.maximum(1.1 - np.square(radius), 0))
-    depth = cv2.GaussianBlur(dome, (0, 0), 1.5) + head * (1 - fringe) * _relief(face)
+    dome = 26 * np.sqrt(np.maximum(1 - np.square(radius), 0))
+    # A wider blur above the brows hides the rim of the skull, which would show through the hair.
+    crown = inside(-Y - 25, softness=40)
+    dome = (1 - crown) * cv2.GaussianBlur(dome, (0, 0), 1.0) + crown * cv2.blur(dome, (15, 15))
+    depth = dome + inside(8 * (0.92 - radius)) * _relief(face)
     return image, depth
 
 
