@@ -21,12 +21,12 @@ class Trait:
 
 # Lengths are pixels from the point between the eyes; widths are measured from the midline.
 TRAITS = {
-    "face_width": Trait(45.0, 1.1, group_gap=2.0, gender_gap=1.0, per_decade=0.3),
-    "chin_y": Trait(65.0, 1.6, "A", group_gap=-2.5, gender_gap=2.0, per_decade=0.4),
+    "face_width": Trait(46.0, 1.1, group_gap=2.0, gender_gap=1.0, per_decade=0.3),
+    "chin_y": Trait(66.5, 1.6, "A", group_gap=-2.5, gender_gap=2.0, per_decade=0.4),
     "jaw_squareness": Trait(2.15, 0.11, "B", gender_gap=0.25, per_decade=0.04),
-    "hairline_y": Trait(-41.0, 2.2, gender_gap=-2.0, per_decade=-1.5),
+    "hairline_y": Trait(-42.5, 2.2, gender_gap=-2.0, per_decade=-1.5),
     "parting_x": Trait(0.0, 12.0),
-    "eye_x": Trait(18.3, 0.4),
+    "eye_x": Trait(18.2, 0.3),
     "eye_width": Trait(8.3, 0.6, "A"),
     "eye_height": Trait(3.9, 0.45, "A", gender_gap=-0.4, per_decade=-0.1),
     "brow_y": Trait(-12.0, 1.5, "A", group_gap=-2.0, gender_gap=1.2),
@@ -36,7 +36,7 @@ TRAITS = {
     "nose_y": Trait(23.0, 1.7, "B", group_gap=2.0, per_decade=0.2),
     "nose_width": Trait(7.8, 1.0, "B", gender_gap=0.8),
     "nose_depth": Trait(9.0, 1.5),
-    "mouth_y": Trait(40.0, 1.6, "B", per_decade=0.2),
+    "mouth_y": Trait(41.0, 1.6, "B", per_decade=0.2),
     "mouth_width": Trait(15.5, 1.7, "B", group_gap=-2.0),
     "lip_height": Trait(4.2, 0.7, "B", gender_gap=-0.9, per_decade=-0.2),
     "cheek_depth": Trait(2.5, 1.0, per_decade=-0.2),
@@ -48,7 +48,7 @@ LATENT_SIZE = len(TRAITS) + 4 * FIELD_SHAPE[0] * FIELD_SHAPE[1]
 
 SKIN_RANGE = ((0.90, 0.74, 0.63), (0.50, 0.34, 0.25))
 HAIR_RANGE = ((0.09, 0.07, 0.07), (0.50, 0.35, 0.19))
-IRIS_RANGE = ((0.24, 0.14, 0.08), (0.27, 0.38, 0.42))
+IRIS_RANGE = ((0.24, 0.14, 0.08), (0.20, 0.29, 0.31))
 GRAY_HAIR = (0.68, 0.67, 0.66)
 
 
@@ -57,8 +57,8 @@ class Appearance:
     """A subject's face on one day, before pose, light and expression."""
 
     traits: dict[str, float]
-    relief: np.ndarray  # FIELD_SHAPE, unit variance
-    complexion: np.ndarray  # FIELD_SHAPE, unit variance
+    relief: np.ndarray  # FIELD_SHAPE, -1 to 1
+    complexion: np.ndarray  # FIELD_SHAPE, -1 to 1
     skin: Color
     hair: Color
     iris: Color
@@ -124,4 +124,4 @@ def mix(start: Color, end: Color, share: float) -> Color:
 def _mirrored(common: np.ndarray, lopsided: np.ndarray) -> np.ndarray:
     symmetric = (common + common[:, ::-1]) / np.sqrt(2)
     field = np.sqrt(MIRRORED_SHARE) * symmetric + np.sqrt(1 - MIRRORED_SHARE) * lopsided
-    return field.astype(np.float32)
+    return np.tanh(field).astype(np.float32)  # unbounded, the extremes would look like bruises

@@ -9,7 +9,7 @@ from faceage.data.synthetic.cohort import Sitting
 from faceage.data.synthetic.drawing import Styling, draw
 
 BACKDROP_RANGE = ((0.44, 0.54, 0.65), (0.53, 0.57, 0.54))
-AMBIENT_LIGHT = 0.45
+AMBIENT_LIGHT = 0.56
 
 
 def photograph(sitting: Sitting) -> np.ndarray:
@@ -33,13 +33,13 @@ def _styling(rng: np.random.Generator) -> Styling:
 
 def _light(depth: np.ndarray, flaw: float, rng: np.random.Generator) -> np.ndarray:
     """Lambertian shading under one lamp, which strays from above the lens as quality falls."""
-    lamp_x = rng.uniform(-1, 1) * (0.05 + 0.55 * flaw)
+    lamp_x = rng.uniform(-1, 1) * (0.05 + 0.7 * flaw)
     lamp_y = -0.35 + rng.uniform(-1, 1) * (0.05 + 0.15 * flaw)
     slope_y, slope_x = np.gradient(depth)
     facing = (1 - lamp_x * slope_x - lamp_y * slope_y) / np.sqrt(
         (1 + slope_x**2 + slope_y**2) * (1 + lamp_x**2 + lamp_y**2)
     )
-    exposure = 1.08 - flaw * rng.uniform(0.1, 0.4)
+    exposure = 1.04 - flaw * rng.uniform(0.1, 0.4)
     return exposure * (AMBIENT_LIGHT + (1 - AMBIENT_LIGHT) * np.maximum(facing, 0))
 
 

@@ -12,7 +12,7 @@ FIRST_DAY = datetime.date(1995, 1, 1)
 LAST_DAY = datetime.date(2025, 12, 31)
 MIN_GAP_DAYS = 31
 DRIFT_PER_YEAR = 0.02  # the median subject's yearly loss of correlation with the enrolled face
-DRIFT_LOG_SD = 0.35
+DRIFT_LOG_SD = 0.3
 
 
 @dataclass(frozen=True)

@@ -23,9 +23,9 @@ from faceage.data.synthetic.canvas import (
 INK = (0.07, 0.05, 0.05)
 EYE_WHITE = (0.90, 0.88, 0.85)
 LIP_RED = (0.58, 0.20, 0.22)
-SKULL_HEIGHT = 60.0
-RELIEF_PIXELS = 0.6
-COMPLEXION_CONTRAST = 0.09
+SKULL_HEIGHT = 61.0
+RELIEF_PIXELS = 1.2
+COMPLEXION_CONTRAST = 0.14
 
 
 @dataclass(frozen=True)
