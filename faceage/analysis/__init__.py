@@ -1,0 +1,1 @@
+"""Mixed models, bootstrap, bands and error rates, from genuine scores and thresholds."""

@@ -1,0 +1,1 @@
+"""Linear mixed models by maximum likelihood, for thousands of resamples at once."""

@@ -1,0 +1,38 @@
+"""A data set's statistics, as in Table 1 of Deb et al."""
+
+import numpy as np
+import pandas as pd
+
+from faceage.data.dataset import EYES, GROUPS
+from faceage.data.timeline import in_order
+
+
+def eye_distance(images: pd.DataFrame) -> pd.Series:
+    """Pixels between the eyes, missing where their positions are."""
+    left_x, left_y, right_x, right_y = (column for _, column in images.reindex(columns=EYES).items())
+    return np.hypot(right_x - left_x, right_y - left_y)
+
+
+def statistics(images: pd.DataFrame) -> dict[str, float]:
+    """Each statistic that the columns allow, by its label. Group shares are of subjects."""
+    images = in_order(images)
+    by_subject = images.groupby("subject")
+    sizes, spans = by_subject.size(), by_subject["lapse_years"].max()
+    values = {
+        "Images": len(images),
+        "Subjects": len(sizes),
+        "Mean images per subject": sizes.mean(),
+        "Most images of one subject": sizes.max(),
+        "Mean lapse since enrollment (years)": images["lapse_years"][by_subject.cumcount() > 0].mean(),
+        "Mean time span (years)": spans.mean(),
+        "Longest time span (years)": spans.max(),
+        "Mean age (years)": images["age"].mean(),
+        "Youngest age (years)": images["age"].min(),
+        "Oldest age (years)": images["age"].max(),
+    }
+    for group in images.columns.intersection(GROUPS):
+        levels = by_subject[group].first().fillna("unknown")
+        for level, share in levels.value_counts(normalize=True).sort_index().items():
+            values[f"{group.capitalize()}: {level} (% of subjects)"] = 100 * share
+    values["Mean eye distance (pixels)"] = eye_distance(images).mean()
+    return {label: float(value) for label, value in values.items() if pd.notna(value)}

@@ -1,0 +1,1 @@
+"""From an image file to the crop that a matcher needs: decode, detect, crop."""

@@ -1,0 +1,110 @@
+"""MTCNN's three networks as a cascade over a batch of equal squares, in tensor operations."""
+
+from typing import NamedTuple
+
+import torch
+from facenet_pytorch import ONet, PNet, RNet
+from torch import Tensor, nn
+from torch.nn import functional
+from torchvision.ops import nms, roi_align
+
+WINDOW, STRIDE = 12, 2  # of the proposal network
+PYRAMID_STEP = 0.709
+THRESHOLDS = (0.6, 0.7, 0.7)
+OVERLAP = 0.7
+PATCHES_AT_ONCE = 256
+
+
+class Candidates(NamedTuple):
+    """Boxes (n, 4), the square that each lies in, and its probability of being a face."""
+
+    square: Tensor
+    boxes: Tensor
+    confidence: Tensor
+
+    def take(self, rows: Tensor) -> "Candidates":
+        return Candidates(*(field[rows] for field in self))
+
+
+class Cascade(nn.Module):
+    """Zhang et al.'s detector, with the weights that facenet-pytorch carries."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.propose, self.refine, self.confirm = PNet(), RNet(), ONet()
+        self.eval().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, squares: Tensor, limits: Tensor, smallest: int) -> tuple[Candidates, Tensor]:
+        """Faces of at least `smallest` pixels, with their landmarks (n, 5, 2).
+
+        `squares` is uint8 (B, S, S, 3), and `limits` (B, 4) is the box that each image fills.
+        """
+        pixels = squares.permute(0, 3, 1, 2).contiguous().float()
+        half = functional.avg_pool2d(pixels, 2)
+        found = self._proposals(half, 2 * half.shape[-1], smallest)
+
+        seen = _within(_squared(found.boxes), limits[found.square])
+        offsets, face = _run(self.refine, half, found.square, seen / 2, 24)
+        found = Candidates(found.square, _moved(_squared(found.boxes), offsets), face[:, 1])
+        found = _distinct(found.take(found.confidence > THRESHOLDS[1]), OVERLAP)
+
+        seen = _within(_squared(found.boxes), limits[found.square])
+        offsets, marks, face = _run(self.confirm, pixels, found.square, seen, 48)
+        corner, size = seen[:, None, :2], (seen[:, 2:] - seen[:, :2])[:, None]
+        landmarks = corner + size * marks.view(-1, 2, 5).transpose(1, 2)
+        found = Candidates(found.square, _moved(seen, offsets), face[:, 1])
+        sure = found.confidence > THRESHOLDS[2]
+        return found.take(sure), landmarks[sure]
+
+    def _proposals(self, pixels: Tensor, side: int, smallest: int) -> Candidates:
+        levels, size = [], side * WINDOW / smallest
+        pixels = _standard(pixels)
+        while (even := 2 * round(size / 2)) >= WINDOW:
+            level = functional.interpolate(pixels, even, mode="bilinear", antialias=True)
+            pixels = pixels if levels else level  # the rest are made from the largest level
+            offsets, face = self.propose(level)
+            face = face[:, 1]
+            peak = face == functional.max_pool2d(face, 3, stride=1, padding=1)
+            square, row, column = torch.where(peak & (face >= THRESHOLDS[0]))
+            corner = STRIDE * torch.stack([column, row], dim=1)
+            boxes = torch.cat([corner, corner + WINDOW], dim=1) * (side / even)
+            boxes = _moved(boxes, offsets[square, :, row, column])
+            levels.append(Candidates(square, boxes, face[square, row, column]))
+            size *= PYRAMID_STEP
+        return _distinct(Candidates(*map(torch.cat, zip(*levels, strict=True))), OVERLAP)
+
+
+def _run(network: nn.Module, pixels: Tensor, square: Tensor, boxes: Tensor, side: int) -> list:
+    """A network's outputs for the patch in each box."""
+    regions = torch.cat([square[:, None], boxes], dim=1)
+    if not len(regions):  # the networks cannot reshape an empty batch
+        return [output[:0] for output in network(pixels.new_zeros(1, 3, side, side))]
+    outputs = [
+        network(_standard(roi_align(pixels, part, side, sampling_ratio=2, aligned=True)))
+        for part in regions.split(PATCHES_AT_ONCE)
+    ]
+    return [torch.cat(parts) for parts in zip(*outputs, strict=True)]
+
+
+def _standard(pixels: Tensor) -> Tensor:
+    return pixels.contiguous(memory_format=torch.channels_last).sub(127.5).div_(128)
+
+
+def _moved(boxes: Tensor, offsets: Tensor) -> Tensor:
+    return boxes + offsets * (boxes[:, 2:] - boxes[:, :2]).repeat(1, 2)
+
+
+def _squared(boxes: Tensor) -> Tensor:
+    center = (boxes[:, :2] + boxes[:, 2:]) / 2
+    reach = (boxes[:, 2:] - center).amax(dim=1, keepdim=True)
+    return torch.cat([center - reach, center + reach], dim=1)
+
+
+def _within(boxes: Tensor, limits: Tensor) -> Tensor:
+    return boxes.clamp(limits[:, :2].repeat(1, 2), limits[:, 2:].repeat(1, 2))
+
+
+def _distinct(found: Candidates, overlap: float) -> Candidates:
+    """Non-maximum suppression in each square, by moving the squares apart in double precision."""
+    square, boxes, confidence = (field.cpu().double() for field in found)
+    return found.take(nms(boxes + 1e4 * square[:, None], confidence, overlap))

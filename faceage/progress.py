@@ -1,0 +1,50 @@
+"""Progress on the terminal, and the time that each stage takes."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from rich.console import Console
+from rich.progress import Progress, TimeElapsedColumn
+
+
+@contextmanager
+def working(task: str, total: float | None = None) -> Iterator[Callable[[float], None]]:
+    """Show a bar on standard error, and yield the function that advances it."""
+    console = Console(stderr=True, force_jupyter=False)
+    if not console.is_terminal:
+        yield _log_lines(console, task, total)
+        return
+    columns = (*Progress.get_default_columns(), TimeElapsedColumn())
+    with Progress(*columns, console=console, transient=True, refresh_per_second=4) as bar:
+        identifier = bar.add_task(task, total=total)
+        yield lambda amount: bar.advance(identifier, amount)
+
+
+def _log_lines(console: Console, task: str, total: float | None) -> Callable[[float], None]:
+    """A log file cannot redraw a bar, so it gets a line every half minute."""
+    done, due = 0.0, time.monotonic() + 30
+    console.out(f"{task}...", highlight=False)
+
+    def advance(amount: float) -> None:
+        nonlocal done, due
+        done += amount
+        if total and time.monotonic() > due:
+            console.out(f"{task}: {done / total:.0%}", highlight=False)
+            due = time.monotonic() + 30
+
+    return advance
+
+
+@dataclass
+class Stopwatch:
+    """Seconds by stage: `with stopwatch("scores"): ...`."""
+
+    seconds: dict[str, float] = field(default_factory=dict)
+
+    @contextmanager
+    def __call__(self, stage: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds[stage] = round(self.seconds.get(stage, 0) + time.perf_counter() - start, 3)

@@ -1,0 +1,1 @@
+"""What faceage keeps on disk between runs: the cache and downloaded files."""
