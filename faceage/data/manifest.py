@@ -16,14 +16,20 @@ OLDEST = 125
 
 @dataclass(frozen=True)
 class Manifest:
-    """A CSV or Parquet file with a row per image. Its paths are relative to the file."""
+    """A CSV or Parquet file with a row per image. Its paths are relative to the file.
+
+    Manifests with the same `population` share their subject IDs. By default, those in one
+    folder do.
+    """
 
     path: Path
+    population: str | None = None
 
     def load(self, cache: Cache) -> Dataset:
         path = Path(self.path).expanduser()
         images = parse_manifest(Table.read(path))
-        return Dataset(images, path.parent, "the manifest", str(path.resolve().parent))
+        population = self.population or str(path.resolve().parent)
+        return Dataset(images, path.parent, "the user's manifest", population)
 
 
 def parse_manifest(table: Table) -> pd.DataFrame:

@@ -9,7 +9,9 @@ from faceage.data.timeline import in_order
 
 def eye_distance(images: pd.DataFrame) -> pd.Series:
     """Pixels between the eyes, missing where their positions are."""
-    left_x, left_y, right_x, right_y = (column for _, column in images.reindex(columns=EYES).items())
+    left_x, left_y, right_x, right_y = (
+        column for _, column in images.reindex(columns=EYES).items()
+    )
     return np.hypot(right_x - left_x, right_y - left_y)
 
 
@@ -23,7 +25,9 @@ def statistics(images: pd.DataFrame) -> dict[str, float]:
         "Subjects": len(sizes),
         "Mean images per subject": sizes.mean(),
         "Most images of one subject": sizes.max(),
-        "Mean lapse since enrollment (years)": images["lapse_years"][by_subject.cumcount() > 0].mean(),
+        "Mean lapse since enrollment (years)": images["lapse_years"][
+            by_subject.cumcount() > 0
+        ].mean(),
         "Mean time span (years)": spans.mean(),
         "Longest time span (years)": spans.max(),
         "Mean age (years)": images["age"].mean(),

@@ -7,6 +7,7 @@ from PIL import Image
 
 from faceage.errors import require
 from faceage.faces.decode import Photo
+from faceage.settings import require_choice
 
 # Where each alignment puts the first landmarks, as shares of the crop's width and height.
 TEMPLATES = {"eyes": np.array([[0.30, 40 / 110], [0.70, 40 / 110]])}
@@ -25,8 +26,7 @@ class Crop:
     margin: int = 0
 
     def __post_init__(self) -> None:
-        choices = ["box", *TEMPLATES]
-        require(self.align in choices, f"crop.align is {self.align!r}; choose from {choices}.")
+        require_choice("crop.align", self.align, ["box", *TEMPLATES])
         require(
             0 <= self.margin < min(self.width, self.height),
             "crop.margin must be at least 0, and less than the crop's width and height.",

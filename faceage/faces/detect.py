@@ -1,16 +1,17 @@
 """Find the central face of each photo: large faces first, and finer only where there is none."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 
 from faceage.faces.decode import Photo
-from faceage.faces.face import Status, face
+from faceage.faces.face import FACE, Status, face
 from faceage.faces.mtcnn import Cascade
 
 SMALLEST_FACE = 20  # pixels of the file
-SURE = 0.95
+SURE = 0.9  # a less confident face is used only if no search finds a better one
 PIXELS_AT_ONCE = 1 << 22
 
 
@@ -21,6 +22,7 @@ class Search:
     side: int
     smallest: int  # face, in pixels of the square
     fill: float = 1.0  # of the square, by the photo's longer side
+    reach: float = np.inf  # a sure face ends the search if its `_offset` is within this
 
     def zoom(self, photo: Photo) -> float:
         return self.side * self.fill / photo.size.max()
@@ -33,70 +35,78 @@ class Search:
         return photo.warp(matrix, self.side, self.side)
 
 
-PORTRAIT = Search(256, 48)
 SEARCHES = (
-    PORTRAIT,
-    Search(256, 48, fill=0.6),  # a face that fills the frame is found only with room around it
+    Search(256, 48, reach=0.25),  # a face near the edge may be a bystander's, so look again
+    Search(256, 36, fill=0.6),  # a face that fills the frame is found only with room around it
     Search(512, 32),
     Search(1024, 20),
 )
 
 
 class Detector:
-    """MTCNN on one device."""
+    """MTCNN on one device. `spread` is a `map` that may use threads."""
 
-    def __init__(self, device: torch.device) -> None:
-        self._device, self._cascade = device, Cascade().to(device)
+    def __init__(self, device: str, spread: Callable[..., Iterable] = map) -> None:
+        self._device, self._spread, self._cascade = device, spread, Cascade().to(device)
 
     @torch.inference_mode()
     def __call__(self, photos: list[Photo]) -> list[np.ndarray]:
         """A `FACE` record for each photo."""
+        seen = [np.empty(0, FACE) for _ in photos]
         faces = [face(Status.NO_FACE) for _ in photos]
-        unsure = list(range(len(photos)))
+        open_rows = list(range(len(photos)))
         for search in SEARCHES:
             step = PIXELS_AT_ONCE // search.side**2
-            for start in range(0, len(unsure), step):
-                rows = unsure[start : start + step]
+            for start in range(0, len(open_rows), step):
+                rows = open_rows[start : start + step]
                 found = self._look([photos[row] for row in rows], search)
-                for row, record in zip(rows, found, strict=True):
-                    if faces[row]["status"] != Status.OK or record["confidence"] >= SURE:
-                        faces[row] = record
-            unsure = [row for row in unsure if not faces[row]["confidence"] >= SURE]
+                for row, candidates in zip(rows, found, strict=True):
+                    seen[row] = np.concatenate([seen[row], candidates])
+                    faces[row] = _central(photos[row], seen[row])
+            open_rows = [row for row in open_rows if not _settled(photos[row], faces[row], search)]
         return faces
 
     def _look(self, photos: list[Photo], search: Search) -> list[np.ndarray]:
-        squares = torch.from_numpy(np.stack([search.square(photo) for photo in photos]))
+        squares = np.stack(list(self._spread(search.square, photos)))
         corners = np.array([search.corner(photo) for photo in photos], np.float32)
-        limits = torch.from_numpy(np.hstack([corners, search.side - corners]))
-        found, marks = self._cascade(
-            squares.to(self._device), limits.to(self._device), search.smallest
-        )
+        zooms = np.array([search.zoom(photo) for photo in photos])
+        limits = np.hstack([corners, search.side - corners])
+        inputs = (torch.from_numpy(array).to(self._device) for array in (squares, limits))
+        found, marks = self._cascade(*inputs, search.smallest)
         square, boxes, confidence, marks = (field.cpu().numpy() for field in (*found, marks))
-        faces = []
-        for row, (photo, corner) in enumerate(zip(photos, corners, strict=True)):
-            own, zoom = square == row, search.zoom(photo)
-            own_boxes = (boxes[own] - np.tile(corner, 2)) / zoom
-            faces.append(_central(photo, own_boxes, (marks[own] - corner) / zoom, confidence[own]))
-        return faces
+
+        faces = np.zeros(len(square), FACE)
+        faces["box"] = (boxes - np.tile(corners[square], 2)) / zooms[square, None]
+        faces["landmarks"] = (marks - corners[square, None]) / zooms[square, None, None]
+        faces["confidence"] = confidence
+        sizes = faces["box"][:, 2:] - faces["box"][:, :2]
+        usable = (sizes.max(axis=1) >= SMALLEST_FACE) & (sizes.min(axis=1) > 0)
+        return [faces[usable & (square == row)] for row in range(len(photos))]
 
 
-def _central(
-    photo: Photo, boxes: np.ndarray, landmarks: np.ndarray, confidence: np.ndarray
-) -> np.ndarray:
+def _offset(photo: Photo, boxes: np.ndarray) -> np.ndarray:
+    """From each box's center to the photo's, as a share of the photo's longer side."""
+    centers = (boxes[..., :2] + boxes[..., 2:]) / 2
+    return np.linalg.norm(centers - photo.size / 2, axis=-1) / photo.size.max()
+
+
+def _settled(photo: Photo, found: np.ndarray, search: Search) -> bool:
+    return bool(found["confidence"] >= SURE and _offset(photo, found["box"]) <= search.reach)
+
+
+def _central(photo: Photo, faces: np.ndarray) -> np.ndarray:
     """The face nearest the photo's center, among the sure ones if there are any."""
-    sizes = boxes[:, 2:] - boxes[:, :2]
-    usable = (sizes.max(axis=1) >= SMALLEST_FACE) & (sizes.min(axis=1) > 0)
-    if not usable.any():
+    if not len(faces):
         return face(Status.NO_FACE)
-    if (sure := usable & (confidence >= SURE)).any():
-        usable = sure
-    distance = np.linalg.norm(boxes[:, :2] + sizes / 2 - photo.size / 2, axis=1)
-    nearest = np.where(usable, distance, np.inf).argmin()
+    if (sure := faces["confidence"] >= SURE).any():
+        faces = faces[sure]
+    boxes = faces["box"]
+    nearest = _offset(photo, boxes).argmin()
 
     # Several boxes usually cover the one face. Their mean is steadier than the best of them.
-    shared = np.minimum(boxes[:, 2:], boxes[nearest, 2:]) - np.maximum(boxes, boxes[nearest])[:, :2]
-    areas = sizes.prod(axis=1)
-    same = usable & (shared.clip(0).prod(axis=1) > 0.7 * np.minimum(areas, areas[nearest]))
-    odds = 1 / (1.0001 - confidence[same])
-    box, marks = (np.average(values[same], axis=0, weights=odds) for values in (boxes, landmarks))
-    return face(Status.OK, box, marks, confidence[same].max())
+    shared = np.minimum(boxes, boxes[nearest])[:, 2:] - np.maximum(boxes, boxes[nearest])[:, :2]
+    areas = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
+    same = faces[shared.clip(0).prod(axis=1) > 0.7 * np.minimum(areas, areas[nearest])]
+    odds = 1 / (1.0001 - same["confidence"])
+    box, marks = (np.average(same[field], axis=0, weights=odds) for field in ("box", "landmarks"))
+    return face(Status.OK, box, marks, same["confidence"].max())

@@ -1,0 +1,49 @@
+"""The synthetic cohort as a data set: `data=synthetic`."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pandas as pd
+from PIL import Image
+
+from faceage.data.dataset import Dataset
+from faceage.data.manifest import Manifest
+from faceage.data.synthetic.camera import photograph
+from faceage.data.synthetic.cohort import sittings
+from faceage.errors import require
+from faceage.progress import working
+from faceage.storage.atomic import shared_folder
+from faceage.storage.cache import Cache
+
+COLUMNS = ["subject", "date", "birth_date", "gender", "race", "quality"]
+
+
+@dataclass(frozen=True)
+class Synthetic:
+    """Drawn faces and their manifest, kept in a folder under `path`, or else in the cache."""
+
+    subjects: int = 200
+    seed: int = 0
+    path: Path | None = None
+
+    def load(self, cache: Cache) -> Dataset:
+        require(self.subjects > 0 and self.seed >= 0, "data.subjects or data.seed is too small.")
+        folder = cache.entry("synthetic", self.subjects, self.seed)
+        if self.path:
+            folder = Path(self.path).expanduser() / f"{self.subjects}-subjects-seed-{self.seed}"
+        if not folder.is_dir():
+            with shared_folder(folder) as draft:
+                self._draw(draft)
+        dataset = Manifest(folder / "manifest.csv", f"synthetic {self.seed}").load(cache)
+        return replace(dataset, name="the synthetic cohort", synthetic=True)
+
+    def _draw(self, folder: Path) -> None:
+        cohort = sittings(self.subjects, self.seed)
+        paths = [f"{sitting.subject}_{sitting.date}.jpg" for sitting in cohort]
+        with working("Drawing faces", len(cohort)) as advance, ThreadPoolExecutor(2) as pool:
+            for path, pixels in zip(paths, pool.map(photograph, cohort), strict=True):
+                Image.fromarray(pixels).save(folder / path, quality=92)
+                advance(1)
+        columns = {name: [getattr(sitting, name) for sitting in cohort] for name in COLUMNS}
+        pd.DataFrame({"path": paths, **columns}).to_csv(folder / "manifest.csv", index=False)

@@ -1,0 +1,1 @@
+"""Run detection and matchers over image files, under Lightning and through the cache."""

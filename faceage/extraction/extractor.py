@@ -1,0 +1,94 @@
+"""From a data set's files to a face and an array per image, computing only what is not cached."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from faceage.data.dataset import Dataset
+from faceage.extraction.loading import digest_files
+from faceage.extraction.settings import Faces, Loader, resolve_device
+from faceage.extraction.work import Ledger, Reader, Work
+from faceage.faces.crop import Crop
+from faceage.faces.face import FACE, Status, face
+from faceage.settings import describe
+from faceage.storage.cache import Cache, Shelf
+
+REVISION = 1  # of decoding, detection and cropping: raise it with any change to their results
+
+
+@dataclass(frozen=True)
+class Extracted:
+    """A `FACE` record per row, and an array per reader. Rows with no face hold NaN, or zeros."""
+
+    faces: np.ndarray
+    arrays: list[np.ndarray]
+
+
+@dataclass(frozen=True)
+class Extractor:
+    """Runs readers over one data set."""
+
+    dataset: Dataset
+    cache: Cache
+    faces: Faces = field(default_factory=Faces)
+    loader: Loader = field(default_factory=Loader)
+    requested_device: str = "auto"
+
+    @cached_property
+    def device(self) -> str:
+        return resolve_device(self.requested_device)
+
+    @cached_property
+    def images(self) -> pd.DataFrame:
+        """The manifest, with each `file` and its `digest`, or as `digest` why it has none."""
+        files = self.dataset.files()
+        digests = list(map(str, digest_files(files, self.loader)))
+        return self.dataset.images.assign(file=files, digest=digests)
+
+    def fingerprint(self) -> object:
+        """All that a face's position depends on, besides the image."""
+        return [REVISION, describe(self.faces), self.device.partition(":")[0]]
+
+    def run(self, readers: Sequence[Reader] = (), rows: pd.Index | None = None) -> Extracted:
+        """Find the faces of these rows, or of all, and give their crops to each reader."""
+        images = self.images if rows is None else self.images.loc[rows]
+        present = images[~images["digest"].isin(list(Status))]
+        files = dict(zip(present["digest"], present["file"], strict=True))
+        ledgers = [Ledger(self._shelf(reader), set(files)) for reader in readers]
+        faces = Ledger(Shelf(self.cache.entry("faces", self.fingerprint())), set(files))
+        work = Work(files, faces, not self.faces.cropped, list(zip(readers, ledgers, strict=True)))
+        if pending := work.pending():
+            from faceage.extraction.predict import predict  # Lightning takes seconds to import
+
+            predict(work, pending, self.loader, self.device)
+
+        digests = images["digest"].tolist()
+        found = [faces.rows[d] if d in files else face(Status(d)) for d in digests]
+        return Extracted(np.array(found, FACE), [_gather(out.rows, digests) for out in ledgers])
+
+    def crops(self, crop: Crop, rows: pd.Index) -> np.ndarray:
+        """The crops of these rows, as uint8 RGB (n, height, width, 3)."""
+        return self.run([_Crops(crop)], rows).arrays[0]
+
+    def _shelf(self, reader: Reader) -> Shelf:
+        return Shelf(self.cache.entry("templates", self.fingerprint(), reader.fingerprint()))
+
+
+@dataclass(frozen=True)
+class _Crops:
+    crop: Crop
+
+    def fingerprint(self) -> object:
+        return describe(self)
+
+    def extractor(self, device: str) -> Callable[[np.ndarray], np.ndarray]:
+        return np.asarray
+
+
+def _gather(rows: dict[str, np.ndarray], digests: list[str]) -> np.ndarray:
+    example = next(iter(rows.values()), np.zeros(1, np.float32))
+    blank = np.full_like(example, np.nan if example.dtype.kind == "f" else 0)
+    return np.array([rows.get(digest, blank) for digest in digests])

@@ -1,0 +1,53 @@
+"""Read and decode images in threads, a batch ahead of the networks."""
+
+import hashlib
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+
+from faceage.errors import FaceageError
+from faceage.extraction.settings import Loader
+from faceage.faces.decode import Photo, Undecodable, decode
+from faceage.faces.face import Status
+from faceage.storage.digests import file_digest
+
+Batch = dict[str, Photo | Status]
+
+
+def digest_files(files: list[Path], loader: Loader) -> list[str | Status]:
+    """Each file's digest, or why it has none."""
+
+    def digest(file: Path) -> str | Status:
+        try:
+            return file_digest(file)
+        except (FileNotFoundError, NotADirectoryError):
+            return Status.MISSING
+        except (OSError, ValueError):
+            return Status.UNREADABLE
+
+    with ThreadPoolExecutor(loader.threads) as pool:
+        parts = [files[at : at + 256] for at in range(0, len(files), 256)]
+        return [d for part in pool.map(lambda part: list(map(digest, part)), parts) for d in part]
+
+
+def batches(files: dict[str, Path], loader: Loader) -> Iterator[Batch]:
+    """The decoded images by digest, in order."""
+    items = list(files.items())
+    ahead: deque[dict[str, Future]] = deque()
+    with ThreadPoolExecutor(loader.threads) as pool:
+        for at in range(0, len(items), loader.batch_size):
+            batch = items[at : at + loader.batch_size]
+            ahead.append({digest: pool.submit(_load, digest, file) for digest, file in batch})
+            while len(ahead) > (at + loader.batch_size < len(items)):
+                yield {digest: future.result() for digest, future in ahead.popleft().items()}
+
+
+def _load(digest: str, file: Path) -> Photo | Status:
+    content = file.read_bytes() if file.is_file() else b""
+    if hashlib.sha256(content).hexdigest() != digest:  # its result would be cached as another's
+        raise FaceageError(f"{file} changed during the run. Run again to go on from here.")
+    try:
+        return decode(content)
+    except Undecodable as error:
+        return error.status

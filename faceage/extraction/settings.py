@@ -1,0 +1,44 @@
+"""How faces are found in images, and on what hardware."""
+
+import os
+from dataclasses import dataclass
+
+from faceage.errors import FaceageError, require
+
+
+@dataclass(frozen=True)
+class Faces:
+    """With `cropped`, each image is one face and is only resized: no detector runs."""
+
+    cropped: bool = False
+
+
+@dataclass(frozen=True)
+class Loader:
+    """Images per batch, and threads that decode them; by default one per core, up to 16."""
+
+    batch_size: int = 32
+    workers: int | None = None
+
+    def __post_init__(self) -> None:
+        require(self.batch_size >= 1, "loader.batch_size must be at least 1.")
+        require((self.workers or 0) >= 0, "loader.workers cannot be negative.")
+
+    @property
+    def threads(self) -> int:
+        return max(1, min(16, os.cpu_count() or 1) if self.workers is None else self.workers)
+
+
+def resolve_device(name: str) -> str:
+    """The torch device for `auto`, or the one named once it is known to exist."""
+    import torch
+
+    counts = {"cuda": torch.cuda.device_count(), "mps": torch.mps.device_count(), "cpu": 1}
+    if name == "auto":
+        return next(kind for kind, count in counts.items() if count)
+    try:
+        device = torch.device(name)
+    except RuntimeError as error:
+        raise FaceageError(f"device is {name!r}; choose auto, cpu, cuda, cuda:N or mps.") from error
+    require((device.index or 0) < counts.get(device.type, 0), f"This machine has no device {name}.")
+    return name

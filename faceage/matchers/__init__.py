@@ -1,0 +1,1 @@
+"""The matcher contract, and one module per backend."""

@@ -1,0 +1,89 @@
+"""What a matcher is: frozen settings that extract templates and score blocks of them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+
+from faceage.faces.crop import Crop
+from faceage.settings import describe
+from faceage.storage.cache import Cache
+
+
+@dataclass(frozen=True)
+class Card:
+    """What a report says about a matcher. It holds no path."""
+
+    name: str
+    training_set: str = "not known"
+    license: str = "not known"
+    weights_sha256: str | None = None
+
+
+class Matcher(ABC):
+    """Scores templates, which are the rows of an array. A higher score means more alike."""
+
+    symmetric: ClassVar[bool] = True  # if not, impostor pairs are scored in both orders
+
+    @abstractmethod
+    def card(self) -> Card:
+        """The name and origin of the matcher."""
+
+    @abstractmethod
+    def compare(self, references: np.ndarray, probes: np.ndarray) -> np.ndarray:
+        """The scores (n, m) of n reference templates against m probe templates."""
+
+    def usable(self, templates: np.ndarray) -> np.ndarray:
+        """Which templates can be scored."""
+        return np.isfinite(templates).all(axis=tuple(range(1, templates.ndim)))
+
+
+class VectorMatcher(Matcher):
+    """A matcher whose score is an increasing function of a dot product. By default, the cosine."""
+
+    def reference_vectors(self, templates: np.ndarray) -> np.ndarray:
+        return unit(templates)
+
+    def probe_vectors(self, templates: np.ndarray) -> np.ndarray:
+        return self.reference_vectors(templates)
+
+    def score(self, products: np.ndarray) -> np.ndarray:
+        return products
+
+    def compare(self, references: np.ndarray, probes: np.ndarray) -> np.ndarray:
+        return self.score(self.reference_vectors(references) @ self.probe_vectors(probes).T)
+
+    def usable(self, templates: np.ndarray) -> np.ndarray:
+        parts = np.array_split(templates, 1 + len(templates) // 4096)
+        return np.concatenate([np.isfinite(self.probe_vectors(part)).all(axis=1) for part in parts])
+
+
+class ImageMatcher(Matcher):
+    """A matcher that makes its templates from face crops. Write it as a frozen dataclass."""
+
+    crop: Crop
+
+    def prepared(self, cache: Cache, device: str) -> Self:
+        """A copy with its weights at hand and every automatic setting decided."""
+        return self
+
+    @abstractmethod
+    def extractor(self, device: str) -> Callable[[np.ndarray], np.ndarray]:
+        """Load what is needed, and return the function from uint8 RGB crops to templates.
+
+        Crops come as (n, height, width, 3). A row of NaN means that a crop gave no template.
+        """
+
+    def fingerprint(self) -> object:
+        """All that the templates depend on. The weights count by content, not by path."""
+        digest = self.card().weights_sha256
+        return describe(self) | ({"weights": digest} if digest else {})
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """Rows of length 1, in float32. A row of zeros has no direction, and becomes NaN."""
+    vectors = vectors.astype(np.float32, copy=False)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return vectors / np.sqrt(np.vecdot(vectors, vectors))[:, None]

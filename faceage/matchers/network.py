@@ -1,0 +1,112 @@
+"""What all torch matchers share: loading tensors, and running in the cheapest precision that holds."""
+
+import pickle
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import nn
+
+from faceage.data.synthetic.camera import photograph
+from faceage.data.synthetic.cohort import sittings
+from faceage.errors import FaceageError, require
+from faceage.matchers.contract import ImageMatcher, VectorMatcher, unit
+from faceage.settings import require_choice
+from faceage.storage.cache import Cache, Shelf
+
+PRECISIONS = ["auto", "float32", "bfloat16", "float16"]
+FAITHFUL = 0.9997  # the least cosine with float32, on trial faces, at which `auto` reduces
+
+
+class NetworkMatcher(ImageMatcher, VectorMatcher):
+    """A CNN whose embeddings are compared by cosine."""
+
+    precision: str
+
+    @abstractmethod
+    def network(self) -> nn.Module:
+        """The network with its weights, in float32 and ready for inference."""
+
+    def standardize(self, pixels: torch.Tensor) -> torch.Tensor:
+        """From RGB (n, 3, h, w) in 0 to 255, to the network's input."""
+        return (pixels - 127.5) / 128
+
+    def extractor(self, device: str) -> Callable[[np.ndarray], np.ndarray]:
+        dtype = getattr(torch, "float32" if self.precision == "auto" else self.precision)
+        network = self.network().to(device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+        @torch.inference_mode()
+        def extract(crops: np.ndarray) -> np.ndarray:
+            pixels = torch.from_numpy(crops).to(device).permute(0, 3, 1, 2).to(dtype)
+            return unit(network(self.standardize(pixels)).float().cpu().numpy())
+
+        return extract
+
+    def chosen_precision(self, cache: Cache, device: str) -> str:
+        """Settle `auto`: reduced where the hardware gains and these weights bear it."""
+        require_choice("matcher.precision", self.precision, PRECISIONS)
+        reduced = _fast_precision(device) if self.precision == "auto" else self.precision
+        if self.precision != "auto" or reduced == "float32":
+            return reduced
+        shelf = Shelf(cache.entry("precision", self.fingerprint(), torch.device(device).type))
+        if not (cosines := shelf.read({reduced})):
+            cosines = {reduced: self._cosines_with_float32(reduced, device)}
+            shelf.write(cosines)
+        return reduced if cosines[reduced].min() >= FAITHFUL else "float32"
+
+    def _cosines_with_float32(self, precision: str, device: str) -> np.ndarray:
+        faces = [photograph(sitting)[35:165, 25:135] for sitting in sittings(8, seed=0)[::7]]
+        crops = np.stack([cv2.resize(face, (self.crop.width, self.crop.height)) for face in faces])
+        settings: Any = self
+        exact, cheap = (
+            replace(settings, precision=name).extractor(device)(crops)
+            for name in ("float32", precision)
+        )
+        return np.vecdot(exact, cheap)
+
+
+def _fast_precision(device: str) -> str:
+    if torch.device(device).type != "cpu":
+        return "float16"
+    return "bfloat16" if torch.cpu._is_avx512_bf16_supported() else "float32"
+
+
+def read_tensors(path: Path) -> dict[str, torch.Tensor]:
+    """A state dict from a safetensors or torch file. Nothing but tensors is ever unpickled."""
+    try:
+        if path.suffix == ".safetensors":
+            return load_file(path)
+        state = torch.load(path, map_location="cpu", weights_only=True)
+    except (
+        pickle.UnpicklingError,
+        SafetensorError,
+        RuntimeError,
+        EOFError,
+        OSError,
+        KeyError,
+    ) as e:
+        raise FaceageError(f"{path.name} is not a whole file of plain tensors.") from e
+    require(
+        isinstance(state, dict) and all(map(torch.is_tensor, state.values())),
+        f"{path.name} holds something other than a state dict of tensors.",
+    )
+    return state
+
+
+def load_strictly(build: Callable[[], nn.Module], state: dict, source: str) -> nn.Module:
+    """Build a network with no weights at all, and give it every one from `state`."""
+    with torch.device("meta"):
+        network = build()
+    try:
+        network.load_state_dict(state, assign=True)
+    except RuntimeError as error:
+        cause = " ".join(str(error).split()[:24])
+        raise FaceageError(f"{source} does not hold this network's weights. {cause} ...") from error
+    return network.float().eval().requires_grad_(False)
