@@ -69,7 +69,7 @@ def rank_weights(
     members = [np.flatnonzero(tiers == tier) for tier in np.unique(tiers)]
     pairs = [[rng.choice(rows, PAIRS) for rows in two] for two in combinations(members, 2)]
     worse, better = np.concatenate(pairs, axis=1)
-    signs = np.resize(np.float32([1, -1]), len(worse))  # a classifier needs two classes
+    signs = np.resize(np.array([1, -1], np.float32), len(worse))  # a classifier needs two classes
     differences = (values[better] - values[worse]) / spread * signs[:, None]
     machine = LinearSVC(C=1 / (2 * penalty * len(signs)), fit_intercept=False, dual=False, tol=1e-3)
     weights = machine.fit(differences, signs).coef_[0] / spread

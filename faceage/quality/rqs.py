@@ -55,11 +55,10 @@ class RankedQuality:
 
         drawn = (_drawn(photo, face, seed) for photo, face in photos)
         kept = [rows for _, rows in heapq.nsmallest(MAX_PHOTOS, drawn, key=itemgetter(0))]
-        frontal = sum(any(tier == Tier.GOOD for tier, _ in rows) for rows in kept)
         require(
-            frontal >= MIN_PHOTOS,
-            f"Training the quality measure needs at least {MIN_PHOTOS} images of faces that look "
-            f"toward the camera, and the data set has {frontal}.",
+            len(kept) >= MIN_PHOTOS,
+            f"Training the quality measure needs at least {MIN_PHOTOS} images with a face, "
+            f"and the data set has {len(kept)}.",
         )
         labeled = [(source, *row) for source, rows in enumerate(kept) for row in rows]
         sources, tiers, crops = map(np.array, zip(*labeled, strict=True))

@@ -7,11 +7,9 @@ import numpy as np
 
 from faceage.faces.crop import Crop
 from faceage.faces.decode import Photo
-from faceage.quality.geometry import frontalness
 
 SIDE = 64
 CROP = Crop(SIDE, SIDE, "eyes")
-TURNED = 0.75  # the frontalness of a face 30 degrees from the camera
 
 
 class Tier(IntEnum):
@@ -34,16 +32,15 @@ def examples(
     """The face and its mirror image, a degraded copy of each, and a crop that is not a face."""
     crop = gray(CROP.cut(photo, face))
     views = [crop, np.ascontiguousarray(crop[:, ::-1])]
-    turned = frontalness(face["landmarks"][None])[0] < TURNED
     return [
-        *((Tier.POOR if turned else Tier.GOOD, view) for view in views),
+        *((Tier.GOOD, view) for view in views),
         *((Tier.POOR, DEGRADATIONS[rng.integers(len(DEGRADATIONS))](view, rng)) for view in views),
         (Tier.NON_FACE, non_face(photo, rng)),
     ]
 
 
 def non_face(photo: Photo, rng: np.random.Generator) -> np.ndarray:
-    """A patch at any angle, too small to hold a face that is the subject of the photo."""
+    """A small patch at any place and angle: background, or a piece of the face."""
     side = photo.size.min() * rng.uniform(0.15, 0.3)
     center = rng.uniform(0.71 * side, photo.size - 0.71 * side)  # the corners stay inside
     matrix = cv2.getRotationMatrix2D(center.tolist(), rng.uniform(0, 360), SIDE / side)
@@ -89,7 +86,7 @@ def misaligned(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """As when the detector puts the eyes in the wrong place."""
     angle = rng.choice([-1, 1]) * rng.uniform(10, 30)
     matrix = cv2.getRotationMatrix2D((SIDE / 2, SIDE / 2), angle, rng.uniform(0.9, 1.4))
-    matrix[:, 2] += rng.uniform(-SIDE / 8, SIDE / 8, 2)
+    matrix[:, 2] = matrix[:, 2] + rng.uniform(-SIDE / 8, SIDE / 8, 2)
     return cv2.warpAffine(crop, matrix, crop.shape, borderMode=cv2.BORDER_REPLICATE)
 
 
