@@ -10,9 +10,11 @@ from rich.progress import Progress, TimeElapsedColumn
 
 
 @contextmanager
-def working(task: str, total: float | None = None) -> Iterator[Callable[[float], None]]:
+def working(
+    task: str, total: float | None = None, *, quiet: bool = False
+) -> Iterator[Callable[[float], None]]:
     """Show a bar on standard error, and yield the function that advances it."""
-    console = Console(stderr=True, force_jupyter=False)
+    console = Console(stderr=True, force_jupyter=False, quiet=quiet)
     if not console.is_terminal:
         yield _log_lines(console, task, total)
         return

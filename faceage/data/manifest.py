@@ -12,6 +12,9 @@ from faceage.data.timeline import calendar_years
 from faceage.storage.cache import Cache
 
 OLDEST = 125
+# faceage makes columns with these names, so a manifest's own become `manifest_NAME`.
+RESERVED = ["status", "file", "digest", "studied", "left_out", "failed", "share", "score", "rank"]
+RESERVED += ["lapse", "lapse_years", "lapse_calendar", "best_impostor", "enroll_age", "probe_age"]
 
 
 @dataclass(frozen=True)
@@ -55,4 +58,4 @@ def parse_manifest(table: Table) -> pd.DataFrame:
         table.reject(age < 0, "date is before birth_date", "date")
         images["age"] = images["age"].fillna(age)
     table.finish()
-    return images
+    return images.rename(columns={name: f"manifest_{name}" for name in RESERVED})

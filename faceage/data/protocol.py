@@ -33,6 +33,15 @@ class Selection:
         removal = Removal(rule, self.images.index[unwanted], subjects)
         return Selection(kept, (*self.removals, removal))
 
+    def table(self) -> pd.DataFrame:
+        """How many `images` and `subjects` each `rule` removed."""
+        counts = [(removal.rule, len(removal.rows), removal.subjects) for removal in self.removals]
+        return pd.DataFrame(counts, columns=["rule", "images", "subjects"])
+
+    def reasons(self) -> pd.Series:
+        """The rule that removed each removed image, by row number."""
+        return pd.concat([pd.Series(r.rule, r.rows, "str") for r in self.removals])
+
 
 @dataclass(frozen=True)
 class Protocol:

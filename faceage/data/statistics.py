@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 from faceage.data.dataset import EYES, GROUPS
-from faceage.data.timeline import in_order
 
 
 def eye_distance(images: pd.DataFrame) -> pd.Series:
@@ -16,8 +15,7 @@ def eye_distance(images: pd.DataFrame) -> pd.Series:
 
 
 def statistics(images: pd.DataFrame) -> dict[str, float]:
-    """Each statistic that the columns allow, by its label. Group shares are of subjects."""
-    images = in_order(images)
+    """Each statistic that the columns allow, by its label. The images are `in_order`."""
     by_subject = images.groupby("subject")
     sizes, spans = by_subject.size(), by_subject["lapse_years"].max()
     values = {
@@ -40,3 +38,18 @@ def statistics(images: pd.DataFrame) -> dict[str, float]:
             values[f"{group.capitalize()}: {level} (% of subjects)"] = 100 * share
     values["Mean eye distance (pixels)"] = eye_distance(images).mean()
     return {label: float(value) for label, value in values.items() if pd.notna(value)}
+
+
+def score_statistics(genuine: pd.DataFrame) -> dict[str, float]:
+    """The same for a genuine-score table, which implies an enrollment image for each subject."""
+    known = genuine.reindex(columns=["subject", "lapse_years", "enroll_age", "probe_age"])
+    known = known.join(genuine[genuine.columns.intersection(GROUPS)]).assign(path="")
+    enrolled = known.drop_duplicates("subject")
+    images = pd.concat(
+        [
+            enrolled.assign(lapse_years=0 * enrolled["lapse_years"], age=enrolled["enroll_age"]),
+            known.assign(age=known["probe_age"]),
+        ],
+        ignore_index=True,
+    )
+    return statistics(images)

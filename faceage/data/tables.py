@@ -8,6 +8,7 @@ import pandas as pd
 from faceage.errors import FaceageError, require
 
 ROWS_NAMED = 8
+PARQUET = {".parquet", ".pq"}
 
 
 def name_rows(rows: pd.Index) -> str:
@@ -22,8 +23,11 @@ class Table:
     Conversions note what they cannot read, and `finish` reports all of it together.
     """
 
-    def __init__(self, frame: pd.DataFrame, source: str, first_row: int = 1) -> None:
-        cells = frame.astype("str").set_axis(pd.RangeIndex(len(frame)) + first_row)
+    def __init__(self, frame: pd.DataFrame, source: str, first_row: int | None = 1) -> None:
+        """With `first_row=None`, the frame's index already holds the row numbers."""
+        cells = frame.astype("str")
+        if first_row is not None:
+            cells.index = pd.RangeIndex(len(frame)) + first_row
         cells.columns = cells.columns.astype(str).str.strip().str.lower()
         twice = cells.columns[cells.columns.duplicated()]
         require(twice.empty, f"{source} has more than one column named {', '.join(twice)}.")
@@ -37,7 +41,7 @@ class Table:
         """Read a Parquet file, or a UTF-8 CSV file, whose header is row 1."""
         require(path.is_file(), f"{path} is not a file.")
         try:
-            if path.suffix.lower() in {".parquet", ".pq"}:
+            if path.suffix.lower() in PARQUET:
                 return cls(pd.read_parquet(path, dtype_backend="pyarrow"), str(path))
             # With no header given, a row that is too long is an error and not a shifted row.
             rows = pd.read_csv(
@@ -69,9 +73,9 @@ class Table:
     def numbers(self, column: str) -> pd.Series:
         """A column of finite numbers."""
         text = self.cells[column]
-        values = pd.to_numeric(text, errors="coerce").astype(float)
-        self.reject(text.notna() & ~np.isfinite(values), f"{column} is not a number", column)
-        return values
+        finite = np.isfinite(pd.to_numeric(text, errors="coerce").astype(float))
+        self.reject(text.notna() & ~finite, f"{column} is not a number", column)
+        return text.where(finite).astype(float)  # to_numeric may be off in the last digit
 
     def dates(self, column: str) -> pd.Series:
         """A column of ISO 8601 dates. Other spellings are refused, since they can be misread."""
@@ -84,8 +88,10 @@ class Table:
     def covariate(self, column: str) -> pd.Series:
         """Numbers if every cell is one, and otherwise text."""
         text = self.cells[column]
-        values = pd.to_numeric(text, errors="coerce")
-        return values if values.count() == text.count() else text
+        try:
+            return text.astype(float)
+        except ValueError:
+            return text
 
     def finish(self) -> None:
         """Raise one error that lists every fault noted."""

@@ -1,6 +1,7 @@
 """From a data set's files to a face and an array per image, computing only what is not cached."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -8,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from faceage.data.dataset import Dataset
-from faceage.extraction.loading import digest_files
+from faceage.extraction.loading import batches, digest_files
 from faceage.extraction.settings import Faces, Loader, resolve_device
 from faceage.extraction.work import Ledger, Reader, Work
 from faceage.faces.crop import Crop
-from faceage.faces.face import FACE, Status, face
+from faceage.faces.decode import Photo
+from faceage.faces.face import FACE, Status, face, stop_if_most_fail
 from faceage.settings import describe
 from faceage.storage.cache import Cache, Shelf
 
@@ -56,6 +58,7 @@ class Extractor:
         """Find the faces of these rows, or of all, and give their crops to each reader."""
         images = self.images if rows is None else self.images.loc[rows]
         present = images[~images["digest"].isin(list(Status))]
+        stop_if_most_fail(Counter(images["digest"].drop(present.index)) + Counter(ok=len(present)))
         files = dict(zip(present["digest"], present["file"], strict=True))
         ledgers = [Ledger(self._shelf(reader), set(files)) for reader in readers]
         faces = Ledger(Shelf(self.cache.entry("faces", self.fingerprint())), set(files))
@@ -72,6 +75,15 @@ class Extractor:
     def crops(self, crop: Crop, rows: pd.Index) -> np.ndarray:
         """The crops of these rows, as uint8 RGB (n, height, width, 3)."""
         return self.run([_Crops(crop)], rows).arrays[0]
+
+    def photos(self, rows: pd.Index | None = None) -> Iterator[tuple[Photo, np.ndarray]]:
+        """Each distinct image in which a face is found, decoded, with that face."""
+        images = self.images if rows is None else self.images.loc[rows]
+        faces = dict(zip(images["digest"], self.run(rows=rows).faces, strict=True))
+        files = dict(zip(images["digest"], images["file"], strict=True))
+        found = {digest: file for digest, file in files.items() if faces[digest]["status"] == "ok"}
+        for batch in batches(found, self.loader):
+            yield from ((p, faces[d]) for d, p in batch.items() if isinstance(p, Photo))
 
     def _shelf(self, reader: Reader) -> Shelf:
         return Shelf(self.cache.entry("templates", self.fingerprint(), reader.fingerprint()))

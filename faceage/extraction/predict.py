@@ -1,5 +1,6 @@
 """The Lightning module that takes a batch of photos to faces, and faces to results."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -13,7 +14,7 @@ from faceage.extraction.trainer import quiet_lightning, trainer_on
 from faceage.extraction.work import Work
 from faceage.faces.decode import Photo
 from faceage.faces.detect import Detector
-from faceage.faces.face import Status, face
+from faceage.faces.face import Status, face, stop_if_most_fail
 from faceage.progress import working
 
 
@@ -25,6 +26,7 @@ class Extraction(LightningModule):
     ) -> None:
         super().__init__()
         self._work, self._spread, self._advance = work, spread, advance
+        self._statuses = Counter(str(found["status"]) for found in work.faces.rows.values())
 
     def on_predict_start(self) -> None:
         device = str(self.trainer.strategy.root_device)
@@ -36,6 +38,7 @@ class Extraction(LightningModule):
 
     def predict_step(self, batch: Batch) -> None:
         faces = self._work.faces
+        unknown = [digest for digest in batch if digest not in faces.rows]
         photos = {digest: photo for digest, photo in batch.items() if isinstance(photo, Photo)}
         failed = {digest: status for digest, status in batch.items() if isinstance(status, Status)}
         faces.add(failed, map(face, failed.values()))
@@ -50,6 +53,8 @@ class Extraction(LightningModule):
             if wanted := [digest for digest in found if digest not in ledger.rows]:
                 pairs = ([photos[d] for d in wanted], [faces.rows[d] for d in wanted])
                 ledger.add(wanted, extract(np.stack(list(self._spread(reader.crop.cut, *pairs)))))
+        self._statuses.update(str(faces.rows[digest]["status"]) for digest in unknown)
+        stop_if_most_fail(self._statuses)
         self._advance(len(batch))
 
 
@@ -58,7 +63,7 @@ def predict(work: Work, digests: list[str], loader: Loader, device: str) -> None
     files = {digest: work.files[digest] for digest in digests}
     with (
         ThreadPoolExecutor(loader.threads) as pool,
-        working("Reading faces", len(files)) as advance,
+        working(f"Reading {len(files):,} images", len(files), quiet=len(files) < 100) as advance,
         quiet_lightning(),
     ):
         try:

@@ -56,10 +56,10 @@ class Work:
     readers: list[tuple[Reader, Ledger]] = field(default_factory=list)
 
     def pending(self) -> list[str]:
-        """The images that lack a result."""
+        """The images that lack a result, by digest: a random order that row order cannot change."""
         return [
             digest
-            for digest in self.files
+            for digest in sorted(self.files)
             if (face := self.faces.rows.get(digest)) is None
             or (face["status"] == "ok" and any(digest not in out.rows for _, out in self.readers))
         ]

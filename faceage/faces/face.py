@@ -1,8 +1,11 @@
 """What is known about the face in one image, and why there may be none."""
 
+from collections import Counter
 from enum import StrEnum
 
 import numpy as np
+
+from faceage.errors import FaceageError
 
 
 class Status(StrEnum):
@@ -15,6 +18,15 @@ class Status(StrEnum):
     NO_FACE = "no_face"
     NO_TEMPLATE = "no_template"  # the matcher gave nothing usable
 
+
+ADVICE: dict[str, str] = {
+    Status.MISSING: "Paths are relative to the manifest's folder.",
+    Status.UNREADABLE: "Check that the files are whole images, and not links or placeholders.",
+    Status.TOO_LARGE: "Reduce the images to under 150 megapixels.",
+    Status.NO_FACE: "If the images are already cropped to the face, pass faces.cropped=true.",
+    Status.NO_TEMPLATE: "The matcher's output is NaN or zero. Check its weights.",
+}
+FEWEST_TO_JUDGE = 100
 
 # Positions are in pixels of the upright, full-size image, from its top left corner.
 FACE = np.dtype(
@@ -35,3 +47,23 @@ def face(
 ) -> np.ndarray:
     """One `FACE` record."""
     return np.array((status.value, box, landmarks, confidence), FACE)
+
+
+def explain_failures(statuses: Counter[str]) -> str:
+    """How many images failed, why, and what to do about the most common cause."""
+    failed = [(status, number) for status, number in statuses.most_common() if status != Status.OK]
+    if not failed:
+        return ""
+    causes = ", ".join(f"{status}: {number:,}" for status, number in failed)
+    total = statuses.total()
+    return (
+        f"{total - statuses[Status.OK]:,} of {total:,} images failed ({causes}). "
+        f"{ADVICE[failed[0][0]]}"
+    )
+
+
+def stop_if_most_fail(statuses: Counter[str]) -> None:
+    """Raise once a random share of the images shows, by three SDs, that over half of all fail."""
+    total = statuses.total()
+    if total >= FEWEST_TO_JUDGE and statuses[Status.OK] < total / 2 - 1.5 * np.sqrt(total):
+        raise FaceageError(f"Stopped, because {explain_failures(statuses)}")

@@ -32,7 +32,7 @@ class Cascade(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.propose, self.refine, self.confirm = PNet(), RNet(), ONet()
-        self.eval().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.eval().to(memory_format=torch.channels_last)
 
     def forward(self, squares: Tensor, limits: Tensor, smallest: int) -> tuple[Candidates, Tensor]:
         """Faces of at least `smallest` pixels, with their landmarks (n, 5, 2).
@@ -57,8 +57,8 @@ class Cascade(nn.Module):
         return found.take(sure), landmarks[sure]
 
     def _proposals(self, pixels: Tensor, side: int, smallest: int) -> Candidates:
-        levels, size = [], side * WINDOW / smallest
-        pixels = _standard(pixels)
+        levels: list[Candidates] = []
+        pixels, size = _standard(pixels), side * WINDOW / smallest
         while (even := 2 * round(size / 2)) >= WINDOW:
             level = functional.interpolate(pixels, even, mode="bilinear", antialias=True)
             pixels = pixels if levels else level  # the rest are made from the largest level

@@ -43,21 +43,21 @@ class Matcher(ABC):
 class VectorMatcher(Matcher):
     """A matcher whose score is an increasing function of a dot product. By default, the cosine."""
 
-    def reference_vectors(self, templates: np.ndarray) -> np.ndarray:
-        return unit(templates)
-
-    def probe_vectors(self, templates: np.ndarray) -> np.ndarray:
-        return self.reference_vectors(templates)
+    def vectors(self, templates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each template's vector as a reference, and as a probe."""
+        directions = unit(templates)
+        return directions, directions
 
     def score(self, products: np.ndarray) -> np.ndarray:
+        """The increasing function."""
         return products
 
     def compare(self, references: np.ndarray, probes: np.ndarray) -> np.ndarray:
-        return self.score(self.reference_vectors(references) @ self.probe_vectors(probes).T)
+        return self.score(self.vectors(references)[0] @ self.vectors(probes)[1].T)
 
     def usable(self, templates: np.ndarray) -> np.ndarray:
         parts = np.array_split(templates, 1 + len(templates) // 4096)
-        return np.concatenate([np.isfinite(self.probe_vectors(part)).all(axis=1) for part in parts])
+        return np.concatenate([np.isfinite(self.vectors(part)[1]).all(axis=1) for part in parts])
 
 
 class ImageMatcher(Matcher):

@@ -8,14 +8,9 @@ import numpy as np
 import pandas as pd
 
 from faceage.faces.crop import Crop
-from faceage.matchers.contract import VectorMatcher, unit
+from faceage.matchers.contract import VectorMatcher
 from faceage.matchers.pixels import Pixels
-from faceage.matchers.subspace import (
-    Subspace,
-    euclidean_probe,
-    euclidean_reference,
-    negative_distance,
-)
+from faceage.matchers.subspace import Subspace, euclidean_vectors, negative_distance
 from faceage.matchers.trainable import TrainableMatcher, TrainingSet
 from faceage.settings import require_choice
 
@@ -51,11 +46,8 @@ class Eigenfaces(TrainableMatcher, VectorMatcher):
         scale = np.sqrt(space.variances) if self.metric == "mahalanobis_cosine" else 1
         return lambda crops: space.project(self.pixels.vectors(crops)) / scale
 
-    def reference_vectors(self, templates: np.ndarray) -> np.ndarray:
-        return euclidean_reference(templates) if self.metric == "euclidean" else unit(templates)
-
-    def probe_vectors(self, templates: np.ndarray) -> np.ndarray:
-        return euclidean_probe(templates) if self.metric == "euclidean" else unit(templates)
+    def vectors(self, templates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return (euclidean_vectors if self.metric == "euclidean" else super().vectors)(templates)
 
     def score(self, products: np.ndarray) -> np.ndarray:
         return negative_distance(products) if self.metric == "euclidean" else products

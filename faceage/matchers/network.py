@@ -1,4 +1,4 @@
-"""What all torch matchers share: loading tensors, and running in the cheapest precision that holds."""
+"""What torch matchers share: loading tensors, and the cheapest precision that holds."""
 
 import pickle
 from abc import abstractmethod

@@ -41,14 +41,10 @@ class Subspace:
         return (vectors - self.mean) @ self.axes.T
 
 
-def euclidean_reference(points: np.ndarray) -> np.ndarray:
-    """With `euclidean_probe`, vectors whose dot product is minus the squared distance."""
-    return np.column_stack([points, np.vecdot(points, points), np.ones(len(points), points.dtype)])
-
-
-def euclidean_probe(points: np.ndarray) -> np.ndarray:
-    ones = np.ones(len(points), points.dtype)
-    return np.column_stack([2 * points, -ones, -np.vecdot(points, points)])
+def euclidean_vectors(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Reference and probe vectors whose dot product is minus the squared distance."""
+    squares, ones = np.vecdot(points, points), np.ones(len(points), points.dtype)
+    return np.column_stack([points, squares, ones]), np.column_stack([2 * points, -ones, -squares])
 
 
 def negative_distance(products: np.ndarray) -> np.ndarray:

@@ -64,7 +64,7 @@ class TrainableMatcher(ImageMatcher):
         settings: dict[str, Any] = {"weights": folder}
         for name, value in Saved(folder, self.kind).record()["settings"].items():
             own = getattr(self, name)
-            settings[name] = type(own)(**value) if dataclasses.is_dataclass(own) else value
+            settings[name] = dataclasses.replace(own, **value) if isinstance(value, dict) else value
         matcher: Any = self
         return dataclasses.replace(matcher, **settings)
 

@@ -2,7 +2,7 @@
 
 import uuid
 import zipfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -48,7 +48,12 @@ class Shelf:
 class Cache:
     """The folder for everything that faceage can compute or fetch again."""
 
-    root: Path = field(default_factory=lambda: platformdirs.user_cache_path("faceage"))
+    root: Path
+
+    @classmethod
+    def at(cls, root: Path | str | None) -> "Cache":
+        """The cache in this folder, or else in the user's own cache folder."""
+        return cls(Path(root).expanduser() if root else platformdirs.user_cache_path("faceage"))
 
     def folder(self, kind: str) -> Path:
         """The folder for one kind of entry. It holds biometric data, so only its owner reads it."""

@@ -1,6 +1,6 @@
 """Fit a linear mixed model to a table, and refit it under any number of subject weights."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
 
 import numpy as np
@@ -55,6 +55,8 @@ class MixedModel:
 
     def refit(self, weights: np.ndarray) -> Fits:
         """One fit per row of `weights` (R, subjects). A weight of 2 counts as two people."""
+        if not len(weights):
+            return Fits(*(field[:0] for field in astuple(self.fit())))
         root, _ = self._optimum
         spectrum, axes = np.linalg.eigh(unpack(root[0]))
         if self._few or np.abs(spectrum).min() < 0.1:

@@ -1,0 +1,7 @@
+defaults:
+  - data: manifest
+  - protocol: adults
+  - part/quiet
+  - _self_
+
+cache: null

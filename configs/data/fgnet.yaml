@@ -1,0 +1,2 @@
+_target_: faceage.data.fgnet.FGNet
+path: null # with none, it is downloaded once

@@ -1,0 +1,4 @@
+_target_: faceage.data.synthetic.source.Synthetic
+subjects: 200
+seed: 0
+path: null # where to keep the drawings; by default in the cache

@@ -1,0 +1,9 @@
+defaults:
+  - data: manifest
+  - matcher: facenet
+  - quality: none
+  - part/images
+  - part/run
+  - _self_
+
+train_share: 0.3 # of the subjects, for a trainable matcher with no weights

@@ -1,0 +1,14 @@
+defaults:
+  - data: manifest
+  - matcher: facenet
+  - protocol: adults
+  - quality: auto
+  - part/analysis
+  - part/images
+  - part/run
+  - _self_
+
+report:
+  faces: false # true puts example photographs in the page
+  bob: false # true exports every score as bob's CSV
+train_share: 0.3 # of the subjects, for a trainable matcher with no weights

@@ -1,0 +1,2 @@
+_target_: faceage.matchers.embeddings.Embeddings
+path: ??? # a .npy file with a row per manifest row

@@ -1,0 +1,9 @@
+# @package _global_
+# What every command that reads images shares.
+faces:
+  cropped: false # true if each image is one face already, and needs no detector
+loader:
+  batch_size: 32
+  workers: null # decoding threads; by default one per core, up to 16
+cache: null # by default in the user's cache folder
+device: auto # or cpu, cuda, cuda:N, mps

@@ -1,0 +1,2 @@
+measure: column
+column: quality

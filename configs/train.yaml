@@ -1,0 +1,9 @@
+defaults:
+  - data: manifest
+  - matcher: null
+  - quality: null
+  - part/images
+  - part/run
+  - _self_
+
+train_share: 1.0 # of the subjects

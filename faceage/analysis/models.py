@@ -1,0 +1,149 @@
+"""One mixed model of the genuine scores, with its bootstrap and the years that it implies."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from faceage.analysis.design import Design
+from faceage.analysis.mixed.model import Fits, MixedModel
+from faceage.analysis.resampling import Estimate, Resamples, estimate
+from faceage.analysis.settings import COVERAGES
+from faceage.analysis.thresholds import OperatingPoint
+from faceage.analysis.trend import Crossing, Trend, lapse_grid
+from faceage.errors import require
+
+RANDOM = "lapse"
+RANDOM_WITH_QUALITY = "lapse * probe_quality"  # Deb et al.'s Equation 4
+
+
+@dataclass(frozen=True)
+class Model:
+    """A fit to z-scores, which are `(score - center) / sd`, and its replicates."""
+
+    formula: str
+    design: Design
+    center: float
+    sd: float
+    fit: Fits
+    replicates: Fits
+
+    @classmethod
+    def of(
+        cls,
+        table: pd.DataFrame,
+        formula: str,
+        resamples: Resamples,
+        *,
+        random: str = RANDOM,
+        min_group: int = 1,
+    ) -> "Model":
+        """Fit `formula + (random | subject)`, or raise `FaceageError` with the reason."""
+        design = Design.build(table, formula, random, min_group)
+        center, sd = float(table["score"].mean()), float(table["score"].std())
+        require(design.rows["score"].nunique() > 1, "all genuine scores are equal")
+        subject, subjects = pd.factorize(design.rows["subject"], sort=True)
+        y = (design.rows["score"].to_numpy() - center) / sd
+        mixed = MixedModel(y, *design.matrices(design.rows), subject)
+        fit = mixed.fit()
+        require(fit.converged[0], "its likelihood has no peak: the scores lie on exact lines")
+        return cls(formula, design, center, sd, fit, mixed.refit(resamples.of(subjects)))
+
+    @property
+    def longest_lapse(self) -> float:
+        return float(self.design.rows["lapse"].max())
+
+    def trend(self, fits: Fits, lapses: np.ndarray, cells: pd.DataFrame | None = None) -> Trend:
+        """The trend for the data's own mix of groups, or for the given cells."""
+        x, z = self.design.along(lapses, self.design.cells() if cells is None else cells)
+        return Trend.of(fits, lapses, x, z, self.center, self.sd)
+
+    def tolerated(self, point: OperatingPoint, coverage: float) -> dict[str, Any]:
+        """The years until the band's lower edge meets the threshold."""
+        years = self._years(point, lambda trend: trend.band(coverage)[0])
+        return {"fmr": point.fmr, "coverage": coverage, **years}
+
+    def reenrollment(self, point: OperatingPoint, max_fnmr: float) -> dict[str, Any]:
+        """The years until the model's FNMR reaches `max_fnmr`."""
+        years = self._years(point, lambda trend: trend.quantile(max_fnmr))
+        return {"fmr": point.fmr, "max_fnmr": max_fnmr, **years}
+
+    def fnmr_interval(self, point: OperatingPoint, lapses: np.ndarray) -> np.ndarray:
+        """The low and high ends (2, lapses) of the interval for the model's FNMR."""
+        rates = self.trend(self.replicates, lapses).fnmr(point.resampled)
+        return np.array([estimate(np.nan, column)[1:] for column in rates.T]).T
+
+    @cached_property
+    def slope(self) -> Estimate:
+        """SDs per year, from enrollment to the mean lapse. For a straight line, its slope."""
+        lapses = np.array([0, self.design.rows["lapse"].mean()])
+        value, replicates = (
+            np.diff(self.trend(fits, lapses).mean)[:, 0] / lapses[1] / self.sd
+            for fits in (self.fit, self.replicates)
+        )
+        return estimate(value[0], replicates)
+
+    def summary(self, points: list[OperatingPoint], max_fnmr: float) -> dict[str, Any]:
+        """The model's entry in `results.json`."""
+        fit, draws, rows = self.fit, self.replicates, self.design.rows
+        q, deviance = fit.covariance.shape[1], float(fit.deviance[0])
+        parameters = len(self.design.terms) + q * (q + 1) // 2 + 1
+        years_per_sd = (
+            -1 / slope if slope < 0 or np.isnan(slope) else np.inf for slope in self.slope
+        )
+        return {
+            "formula": self.formula,
+            "subjects": rows["subject"].nunique(),
+            "genuine": len(rows),
+            **{part: {k: v[0] for k, v in values.items()} for part, values in self._parts(fit)},
+            "deviance": deviance,
+            "aic": deviance + 2 * parameters,
+            "bic": deviance + np.log(len(rows)) * parameters,
+            "converged": fit.converged[0],
+            "singular": fit.singular[0],
+            "slope": self.slope._asdict(),
+            "years_per_sd": Estimate(*years_per_sd)._asdict(),
+            "bootstrap": {
+                "replicates": len(draws.deviance),
+                "failed": (~draws.converged).sum(),
+                "singular": draws.singular.sum(),
+                **{
+                    part: {name: _spread(v[draws.converged]) for name, v in values.items()}
+                    for part, values in self._parts(draws)
+                },
+            },
+            "tolerated": [self.tolerated(point, share) for point in points for share in COVERAGES],
+            "reenrollment": [self.reenrollment(point, max_fnmr) for point in points],
+        }
+
+    def _parts(self, fits: Fits) -> list[tuple[str, dict[str, np.ndarray]]]:
+        matrix = fits.covariance
+        variance = {"residual": fits.residual, "intercept": matrix[:, 0, 0]}
+        variance |= {"slope": matrix[:, 1, 1], "covariance": matrix[:, 0, 1]}
+        names = ["intercept", *self.design.random.column_names[1:]]
+        for column in range(2, len(names)):
+            variance[names[column]] = matrix[:, column, column]
+            for row in range(column):
+                variance[f"covariance({names[row]}, {names[column]})"] = matrix[:, row, column]
+        fixed = dict(zip(self.design.terms, fits.fixed.T, strict=True))
+        return [("fixed", fixed), ("variance", variance)]
+
+    @cached_property
+    def _trends(self) -> tuple[Trend, Trend]:
+        lapses = lapse_grid(self.longest_lapse)
+        return self.trend(self.fit, lapses), self.trend(self.replicates, lapses)
+
+    def _years(self, point: OperatingPoint, curve: Callable[[Trend], np.ndarray]) -> dict[str, Any]:
+        fit, draws = self._trends
+        years = fit.first_meeting(curve(fit), point.threshold)[0]
+        years, low, high = estimate(years, draws.first_meeting(curve(draws), point.resampled))
+        status = Crossing.of(years, self.longest_lapse).value
+        return {"years": years, "low": low, "high": high, "status": status}
+
+
+def _spread(replicates: np.ndarray) -> dict[str, float]:
+    mean, low, high = estimate(replicates.mean() if len(replicates) else np.nan, replicates)
+    return {"mean": mean, "low": low, "high": high}

@@ -1,0 +1,62 @@
+"""The subject bootstrap: each replicate is the number of times that it drew each subject."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+CONFIDENCE = 0.95
+
+
+class Estimate(NamedTuple):
+    """A value with its 95% interval. NaN is unknown, and infinity is unbounded."""
+
+    value: float = np.nan
+    low: float = np.nan
+    high: float = np.nan
+
+    def named(self, name: str) -> dict[str, float]:
+        """As the columns NAME, NAME_low and NAME_high."""
+        return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
+
+
+def estimate(value: float, replicates: np.ndarray) -> Estimate:
+    """The percentile interval of the replicates that did not fail."""
+    kept = replicates[~np.isnan(replicates)]
+    if not len(kept):
+        return Estimate(float(value))
+    tail = (1 - CONFIDENCE) / 2
+    # Order statistics, since interpolation cannot take an unbounded replicate.
+    low, high = (
+        np.quantile(kept, tail, method="lower"),
+        np.quantile(kept, 1 - tail, method="higher"),
+    )
+    return Estimate(float(value), float(low), float(high))
+
+
+@dataclass(frozen=True)
+class Resamples:
+    """One set of replicates, shared by every estimate of a study so that they vary together."""
+
+    subjects: pd.Index
+    weights: np.ndarray  # (replicates, subjects)
+
+    @classmethod
+    def draw(cls, subjects: pd.Index, replicates: int, seed: int) -> "Resamples":
+        subjects, rng = subjects.unique().sort_values(), np.random.default_rng(seed)
+        weights = np.empty((replicates, len(subjects)), np.uint8)
+        for row in weights:
+            row[:] = np.bincount(rng.integers(len(row), size=len(row)), minlength=len(row))
+        return cls(subjects, weights)
+
+    def of(self, subjects: pd.Index | pd.Series) -> np.ndarray:
+        """The weights of these subjects, in their order."""
+        return self.weights.take(self.subjects.get_indexer(subjects), axis=1)
+
+    def totals(self, subjects: pd.Index | pd.Series, values: np.ndarray) -> np.ndarray:
+        """Each replicate's weighted sum of `values` (n, k), whose rows belong to these subjects."""
+        sums = np.zeros((len(self.subjects), values.shape[1]))
+        np.add.at(sums, self.subjects.get_indexer(subjects), values)
+        parts = np.array_split(self.weights, 1 + len(self.weights) // 64)
+        return np.concatenate([part.astype(float) @ sums for part in parts])

@@ -1,0 +1,120 @@
+"""The whole analysis of one genuine-score table."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from faceage.analysis.design import variables
+from faceage.analysis.diagnostics import Diagnostics, diagnose
+from faceage.analysis.groups import disparities, failures_to_acquire, group_errors
+from faceage.analysis.identification import Identification, identify
+from faceage.analysis.models import RANDOM, RANDOM_WITH_QUALITY, Model
+from faceage.analysis.resampling import Resamples
+from faceage.analysis.settings import FORMULAS, Analysis
+from faceage.analysis.thresholds import OperatingPoint, operating_point
+from faceage.analysis.verification import Tradeoff, fnmr_by_lapse, quality_correlations, tradeoff
+from faceage.errors import FaceageError, require
+from faceage.progress import working
+from faceage.scoring.impostors import Impostors
+
+
+@dataclass(frozen=True)
+class Study:
+    """All that the scores allow. A table is empty, and a part None, where they do not."""
+
+    genuine: pd.DataFrame
+    impostors: Impostors | None
+    settings: Analysis
+    points: list[OperatingPoint]
+    models: dict[str, Model]
+    skipped: dict[str, str]  # why each other model was not fitted
+    diagnostics: Diagnostics | None
+    by_lapse: pd.DataFrame
+    groups: pd.DataFrame
+    disparities: pd.DataFrame
+    failures: pd.DataFrame
+    correlations: pd.DataFrame
+    tradeoff: Tradeoff | None
+    identification: Identification | None
+
+    @property
+    def usable_points(self) -> list[OperatingPoint]:
+        """The operating points that have a threshold. The first leads the report."""
+        return [point for point in self.points if point.exists]
+
+    @cached_property
+    def operating_points(self) -> pd.DataFrame:
+        return pd.DataFrame([point.summary(self.genuine) for point in self.points])
+
+    @cached_property
+    def summaries(self) -> dict[str, dict[str, Any]]:
+        """Each model's entry in `results.json`."""
+        max_fnmr = self.settings.max_fnmr
+        return {name: model.summary(self.points, max_fnmr) for name, model in self.models.items()}
+
+
+def study(
+    genuine: pd.DataFrame,
+    impostors: Impostors | dict[float, float] | None,
+    settings: Analysis,
+    seed: int = 0,
+    attempts: pd.DataFrame | None = None,
+) -> Study:
+    """Analyze genuine scores, with the impostors, or with a threshold for each FMR, or alone.
+
+    `attempts` has a row per image or comparison tried, with `subject` and `failed`.
+    """
+    require(seed >= 0, "seed cannot be negative.")
+    subjects = pd.Index(genuine["subject"].unique())
+    if isinstance(impostors, Impostors) and impostors.subjects is not None:
+        subjects = subjects.append(impostors.subjects)
+    resamples = Resamples.draw(subjects, settings.bootstrap, seed)
+    if isinstance(impostors, Impostors):
+        points = [operating_point(fmr, impostors, resamples) for fmr in settings.fmr]
+    else:
+        points = [OperatingPoint(*given) for given in (impostors or {}).items()]
+        impostors = None
+    usable = [point for point in points if point.exists]
+
+    with working("Fitting models"):
+        models, skipped = _fit_models(genuine, settings, resamples)
+        groups = group_errors(genuine, usable, impostors, settings, resamples)
+    searched = settings.identification and {"rank", "best_impostor"} <= set(genuine)
+    return Study(
+        genuine,
+        impostors,
+        settings,
+        points,
+        models,
+        skipped,
+        diagnose(models["B_T"]) if "B_T" in models else None,
+        fnmr_by_lapse(genuine, usable, models.get("B_T")),
+        groups,
+        disparities(groups, settings.min_group),
+        pd.DataFrame() if attempts is None else failures_to_acquire(attempts),
+        quality_correlations(genuine, resamples),
+        tradeoff(genuine["score"], impostors) if impostors else None,
+        identify(genuine, settings.fpir, resamples) if searched else None,
+    )
+
+
+def _fit_models(
+    genuine: pd.DataFrame, settings: Analysis, resamples: Resamples
+) -> tuple[dict[str, Model], dict[str, str]]:
+    formulas = FORMULAS | settings.models
+    if "lapse_years" not in genuine:
+        return {}, dict.fromkeys(formulas, "the scores carry no lapse, date or age")
+    table, models, skipped = variables(genuine), {}, {}
+    for name, formula in formulas.items():
+        random = (
+            RANDOM_WITH_QUALITY if name == "Q_T" and settings.quality_random_effects else RANDOM
+        )
+        try:
+            models[name] = Model.of(
+                table, formula, resamples, random=random, min_group=settings.min_group
+            )
+        except FaceageError as reason:
+            skipped[name] = str(reason)
+    return models, skipped

@@ -1,0 +1,1 @@
+"""A plain function for each command. They are also the Python API."""

@@ -1,0 +1,81 @@
+"""From a data set and any matcher to a template, a status and a quality for every image."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from faceage.commands.fitting import ready
+from faceage.errors import FaceageError
+from faceage.extraction.extractor import Extractor
+from faceage.faces.face import Status, face, stop_if_most_fail
+from faceage.matchers.contract import ImageMatcher, Matcher
+from faceage.matchers.embeddings import Embeddings
+from faceage.quality.choice import Quality
+from faceage.settings import describe
+
+BOX = ["face_left", "face_top", "face_right", "face_bottom"]
+LANDMARKS = [
+    f"face_{point}_{axis}"
+    for point in ("left_eye", "right_eye", "nose", "left_mouth", "right_mouth")
+    for axis in "xy"
+]
+
+
+@dataclass(frozen=True)
+class Acquired:
+    """All row for row with the manifest. `images` has gained `status` and `quality`."""
+
+    matcher: Matcher
+    quality: Quality
+    images: pd.DataFrame
+    faces: np.ndarray
+    templates: np.ndarray
+    training: pd.Series  # the matcher was trained on this image's subject
+
+    @property
+    def statuses(self) -> Counter[str]:
+        return Counter(self.images["status"].value_counts().to_dict())
+
+    def templates_of(self, rows: pd.Index) -> np.ndarray:
+        return self.templates[self.images.index.get_indexer(rows)]
+
+    def config(self) -> dict[str, object]:
+        """The settings as they were decided, for the record of the run."""
+        weights = self.matcher.card().weights_sha256
+        return describe(
+            {"matcher": self.matcher, "quality": self.quality, "weights_sha256": weights}
+        )
+
+    def table(self) -> pd.DataFrame:
+        """The content of `images.parquet`."""
+        positions = np.hstack([self.faces["box"], self.faces["landmarks"].reshape(-1, 10)])
+        found = dict(zip(BOX + LANDMARKS, positions.T, strict=True))
+        return self.images.assign(**found, face_confidence=self.faces["confidence"])
+
+
+def acquire(
+    extractor: Extractor, matcher: Matcher, quality: Quality, train_share: float, seed: int
+) -> Acquired:
+    images, pixels = extractor.dataset.images, isinstance(matcher, ImageMatcher)
+    quality = quality.settled(
+        images, pixels=pixels, landmarks=pixels and not extractor.faces.cropped
+    )
+    if isinstance(matcher, ImageMatcher):
+        matcher, training = ready(matcher, extractor, train_share, seed)
+        extracted = extractor.run([matcher, *quality.readers()])
+        faces, (templates, *read) = extracted.faces, extracted.arrays
+    elif isinstance(matcher, Embeddings):
+        faces, read = np.tile(face(Status.OK), len(images)), []
+        templates, training = matcher.templates(len(images)), pd.Series(False, images.index)
+    else:
+        raise FaceageError(f"{type(matcher).__name__} is not a faceage.ImageMatcher.")
+
+    status, found = faces["status"].copy(), faces["status"] == Status.OK
+    if found.any():
+        status[found & ~matcher.usable(templates)] = Status.NO_TEMPLATE
+    images = images.assign(status=status, quality=quality.values(images, faces, read))
+    acquired = Acquired(matcher, quality, images, faces, templates, training)
+    stop_if_most_fail(acquired.statuses)
+    return acquired

@@ -1,0 +1,149 @@
+"""`faceage analyze`: from someone else's scores to the report, with no images and no torch."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from faceage.analysis.settings import Analysis
+from faceage.analysis.study import Study, study
+from faceage.data.score_files import ScoreFile, impostor_frame
+from faceage.data.score_table import read_genuine
+from faceage.errors import FaceageError, require
+from faceage.matchers.contract import Card
+from faceage.progress import Stopwatch
+from faceage.report.run_folder import Run, choose_folder, write_results, writing
+from faceage.report.study.context import Context
+from faceage.report.study.write import results, write_study
+from faceage.scoring.impostors import Impostors, summarize
+from faceage.scoring.stored import StoredImpostors
+from faceage.settings import describe
+
+ANONYMOUS = (
+    "The scores name no subjects, so the intervals treat them as independent and may be too narrow."
+)
+
+
+def analyze(
+    scores: Path | pd.DataFrame,
+    *,
+    impostors: Path | pd.DataFrame | None = None,
+    thresholds: float | list[float] | dict[float, float] | None = None,
+    distance: bool = False,
+    format: str = "auto",
+    name: str = "the matcher",
+    analysis: Analysis = Analysis(),
+    out: Path | None = None,
+    seed: int = 0,
+) -> Run:
+    """Analyze genuine scores, with impostor scores or a vendor's thresholds if there are any.
+
+    `thresholds` has one for each of `analysis.fmr`, or maps FMRs to them. With `distance`, lower
+    numbers mean more alike, and all are negated. `name` is what the report calls the matcher.
+    """
+    config = describe(dict(locals()))
+    folder, stopwatch = choose_folder(out, "analyze"), Stopwatch()
+    require(impostors is None or thresholds is None, "Give impostors or thresholds, not both.")
+    with stopwatch("scores"):
+        source, others = _source(scores, format, distance), _source(impostors, format, distance)
+        labeled = isinstance(source, ScoreFile) and source.is_labeled
+        if isinstance(source, ScoreFile) and labeled and not source.has_header:
+            require(
+                others is None or format == "bob",
+                f"{scores} has the columns of a bob file, which holds its own impostors. "
+                "If all its lines are genuine scores, pass format=pyeer.",
+            )
+        attempts = read_genuine(source, distance)
+        genuine = attempts.dropna(subset="score", ignore_index=True)
+        if others is None and labeled and thresholds is None:
+            others = source
+        stored = _stored(others, distance)
+        given: Impostors | dict[float, float] | None = _thresholds(thresholds, analysis, distance)
+        if stored and (stored.pairs or others is not source):
+            require(stored.pairs, "There is no impostor score among the impostors.")
+            given = summarize(stored, max(analysis.fmr), genuine)
+            if analysis.identification and "rank" not in genuine:
+                genuine = genuine.join(stored.search(genuine))
+    with stopwatch("analysis"):
+        found = study(
+            genuine, given, analysis, seed, attempts.assign(failed=attempts["score"].isna())
+        )
+        _refuse_reversed(found, distance)
+
+    failed, anonymous = (
+        len(attempts) - len(genuine),
+        isinstance(source, ScoreFile) and source.is_anonymous,
+    )
+    context = Context(
+        Card(name),
+        "the supplied scores",
+        statuses={"no score": failed} if failed else {},
+        methods=["The scores were distances, and were negated."] * distance,
+        cautions=[ANONYMOUS] * anonymous
+        + ["Distances are negated throughout, so higher is more alike."] * distance,
+    )
+    with writing(folder, config) as draft:
+        with stopwatch("report"):
+            summary = write_study(found, context, draft)
+        write_results(results(found, context) | {"seconds": stopwatch.seconds}, draft)
+    return Run(folder, summary)
+
+
+def _source(given: Any, format: str, distance: bool) -> Any:
+    if given is None or isinstance(given, pd.DataFrame):
+        return given
+    return ScoreFile(Path(str(given)).expanduser(), format, distance)
+
+
+def _stored(source: ScoreFile | pd.DataFrame | None, distance: bool) -> StoredImpostors | None:
+    if isinstance(source, pd.DataFrame):
+        rows = impostor_frame(source, distance)
+        return StoredImpostors(lambda: [rows])
+    return StoredImpostors(source.chunks) if source else None
+
+
+def _thresholds(given: Any, analysis: Analysis, distance: bool) -> dict[float, float] | None:
+    if given is None:
+        return None
+    advice = (
+        f"Give a threshold for each of analysis.fmr={list(analysis.fmr)}, as in "
+        "thresholds=[0.5,0.6], or name the FMRs, as in thresholds={0.001:0.5}."
+    )
+    try:
+        pairs = (
+            given.items()
+            if isinstance(given, dict)
+            else zip(analysis.fmr, np.ravel(given), strict=True)
+        )
+        thresholds = {float(fmr): float(value) * (-1 if distance else 1) for fmr, value in pairs}
+    except (ValueError, TypeError) as error:
+        raise FaceageError(advice) from error
+    require(
+        thresholds and all(0 < fmr < 1 and np.isfinite(t) for fmr, t in thresholds.items()), advice
+    )
+    require(
+        np.all(np.diff([thresholds[fmr] for fmr in sorted(thresholds)]) <= 0),
+        "A lower FMR needs a stricter threshold, and these are the other way round. "
+        f"{_flip(distance)}",
+    )
+    return thresholds
+
+
+def _refuse_reversed(found: Study, distance: bool) -> None:
+    median = found.genuine["score"].median()
+    if found.impostors:
+        sample = found.impostors.sample
+        wrong = int(sample.count(np.nextafter(median, np.inf))) > 0.5 * sample.total
+        cause = "impostors look more alike than genuine pairs"
+    else:
+        rising = "B_T" in found.models and found.models["B_T"].slope.value > 0
+        wrong = rising and bool(found.points) and all(median < p.threshold for p in found.points)
+        cause = "most genuine pairs fail, and they look more alike as time passes"
+    require(not wrong, f"The scores look reversed: {cause}. {_flip(distance)}")
+
+
+def _flip(distance: bool) -> str:
+    if distance:
+        return "If higher means more alike, leave out distance=true."
+    return "If they are distances, pass distance=true."

@@ -1,0 +1,109 @@
+"""`faceage evaluate`: from dated photographs to the report."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from faceage.analysis.settings import Analysis
+from faceage.analysis.study import study
+from faceage.commands.acquisition import Acquired, acquire
+from faceage.commands.provenance import context_of
+from faceage.data.dataset import GROUPS, Source
+from faceage.data.protocol import ADULTS, Protocol, Selection
+from faceage.data.timeline import require_time
+from faceage.errors import require
+from faceage.extraction.extractor import Extractor
+from faceage.extraction.settings import Faces, Loader
+from faceage.faces.face import explain_failures
+from faceage.matchers.contract import ImageMatcher, Matcher
+from faceage.progress import Stopwatch
+from faceage.quality.choice import Quality
+from faceage.report.bob import require_exportable, write_bob
+from faceage.report.run_folder import Run, choose_folder, write_results, writing
+from faceage.report.settings import Report
+from faceage.report.study.write import results, write_study
+from faceage.scoring.genuine import genuine_table
+from faceage.scoring.impostors import summarize
+from faceage.scoring.pairs import AllPairs
+from faceage.scoring.scorer import scorer
+from faceage.scoring.search import search
+from faceage.settings import describe
+from faceage.storage.cache import Cache
+
+
+def evaluate(
+    data: Source,
+    matcher: Matcher,
+    *,
+    protocol: Protocol = ADULTS,
+    analysis: Analysis = Analysis(),
+    quality: Quality = Quality(),
+    report: Report = Report(),
+    faces: Faces = Faces(),
+    loader: Loader = Loader(),
+    train_share: float = 0.3,
+    out: Path | None = None,
+    cache: Path | None = None,
+    seed: int = 0,
+    device: str = "auto",
+) -> Run:
+    """Run Deb, Best-Rowden and Jain's study, and write its run folder."""
+    config = describe(dict(locals()))
+    folder, store, stopwatch = choose_folder(out, "evaluate"), Cache.at(cache), Stopwatch()
+    require(
+        not report.faces or isinstance(matcher, ImageMatcher),
+        "report.faces=true needs images, and this matcher reads none.",
+    )
+    with stopwatch("data"):
+        extractor = Extractor(data.load(store), store, faces, loader, device)
+        require_time(extractor.dataset.images)
+        _require_subjects(protocol.select(Selection(extractor.dataset.images)))
+    with stopwatch("templates"):
+        acquired = acquire(extractor, matcher, quality, train_share, seed)
+    with stopwatch("scores"):
+        selection, attempts = _select(acquired, protocol)
+        images = selection.images
+        scores = scorer(acquired.matcher, acquired.templates_of(images.index))
+        pairs = AllPairs(images["subject"], scores)
+        if report.bob:
+            require_exportable(pairs)
+        genuine = genuine_table(images, scores)
+        if analysis.identification:
+            genuine = genuine.join(search(images["subject"], scores))
+        impostors = summarize(pairs, max(analysis.fmr), genuine)
+    with stopwatch("analysis"):
+        found = study(genuine, impostors, analysis, seed, attempts)
+
+    with writing(folder, config | acquired.config()) as draft:
+        with stopwatch("report"):
+            context = context_of(extractor, acquired, selection, protocol, report)
+            summary = write_study(found, context, draft)
+            table = acquired.table().assign(left_out=selection.reasons())
+            table.assign(studied=table["left_out"].isna()).to_parquet(
+                draft / "images.parquet", index=False
+            )
+            if report.bob:
+                write_bob(images, genuine, pairs, draft / "scores-bob.csv")
+        write_results(results(found, context) | {"seconds": stopwatch.seconds}, draft)
+    return Run(folder, summary)
+
+
+def _select(acquired: Acquired, protocol: Protocol) -> tuple[Selection, pd.DataFrame]:
+    """The images studied, and those that would have been had none `failed`."""
+    failed, offered = acquired.images["status"] != "ok", Selection(acquired.images)
+    if acquired.training.any():
+        offered = offered.without(acquired.training, "subject was set aside to train the matcher")
+    selection = protocol.select(offered.without(failed, "image is unusable"))
+    _require_subjects(selection, explain_failures(acquired.statuses))
+    attempts = protocol.select(offered).images
+    groups = attempts.groupby("subject")[attempts.columns.intersection(GROUPS)].transform("first")
+    return selection, attempts[["subject", "lapse_years"]].join(groups).assign(failed=failed)
+
+
+def _require_subjects(selection: Selection, advice: str = "") -> None:
+    subjects = selection.images["subject"].nunique()
+    removed = [f"  {r.rule}: {len(r.rows):,} images" for r in selection.removals if len(r.rows)]
+    problem = f"A study needs at least 2 subjects, and {subjects} remained."
+    require(
+        subjects >= 2, "\n".join([problem + " Left out:" * bool(removed), *removed, advice]).strip()
+    )

@@ -1,0 +1,96 @@
+"""Turn a composed config into the objects that a command takes.
+
+The schema of each config node is the signature of what it builds, so a key that is misspelled or
+of the wrong type fails here, before any slow work, and a new matcher needs no schema of its own.
+"""
+
+import dataclasses
+import inspect
+import types
+from collections.abc import Callable
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, get_args, get_type_hints
+
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from faceage.errors import FaceageError, require
+
+_HERE = Path(__file__).parent
+CONFIGS = _HERE / "configs" if (_HERE / "configs").is_dir() else _HERE.parent / "configs"
+
+_SCALARS = (bool, int, float, str, Path)
+_CHECKED = [*_SCALARS, *(kind | None for kind in _SCALARS)]
+_CHECKED += [
+    container for kind in _SCALARS for container in (list[kind], list[kind] | None, dict[str, kind])
+]  # type: ignore[valid-type]
+
+
+def suggestion(word: str, choices: Any) -> str:
+    """' Did you mean X?', if one of the choices is close."""
+    close = get_close_matches(word, list(choices), 1)
+    return f" Did you mean {close[0]}?" if close else ""
+
+
+def arguments(target: Callable, node: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """The node's values as arguments for a function or class: checked, converted and built."""
+    parameters = inspect.signature(target).parameters
+    hints = get_type_hints(
+        target
+        if dataclasses.is_dataclass(target) or inspect.isfunction(target)
+        else target.__init__
+    )  # type: ignore[misc]
+    open_ended = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+    for key, value in node.items():
+        require(
+            open_ended or key in parameters,
+            f"There is no setting {prefix}{key}.{suggestion(key, parameters)}",
+        )
+        require(value != "???", f"{prefix}{key} is needed. Add {prefix}{key}=... to the command.")
+    for key, parameter in parameters.items():
+        optional = parameter.default is not parameter.empty or parameter.kind in (
+            parameter.VAR_KEYWORD,
+            parameter.VAR_POSITIONAL,
+        )
+        require(
+            optional or key in node,
+            f"{prefix}{key} is needed. Add {prefix}{key}=... to the command.",
+        )
+    return {key: _value(hints.get(key, Any), value, prefix + key) for key, value in node.items()}
+
+
+def _value(hint: Any, value: Any, key: str) -> Any:
+    if isinstance(value, dict) and "_target_" in value:
+        from hydra.utils import get_object
+
+        settings = dict(value)
+        try:
+            target = get_object(settings.pop("_target_"))
+        except (ImportError, ValueError) as error:
+            raise FaceageError(f"{key}._target_ cannot be imported: {error}") from error
+        return target(**arguments(target, settings, f"{key}."))
+    kinds = get_args(hint) if isinstance(hint, types.UnionType) else (hint,)
+    for kind in kinds:
+        if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+            if isinstance(value, dict):
+                return kind(**arguments(kind, value, f"{key}."))
+            require(
+                len(kinds) > 1, f"{key} is a group of settings. Set one, as in {key}.NAME=VALUE."
+            )
+    return _typed(hint, value, key) if hint in _CHECKED else value
+
+
+def _typed(hint: Any, value: Any, key: str) -> Any:
+    """Convert with OmegaConf's rules for a dataclass field of this type."""
+    if hint in (Path, Path | None) and isinstance(value, int | float):
+        value = str(value)
+    if getattr(hint, "__origin__", None) is list and not isinstance(value, list):
+        value = [value]
+    schema = OmegaConf.structured(dataclasses.make_dataclass("Schema", [("value", hint)]))
+    try:
+        typed: Any = OmegaConf.to_object(OmegaConf.merge(schema, {"value": value}))
+    except (OmegaConfBaseException, TypeError) as error:
+        expected = hint.__name__ if isinstance(hint, type) else hint
+        raise FaceageError(f"{key} must be of type {expected}, and is {value!r}.") from error
+    return typed.value

@@ -1,0 +1,57 @@
+"""Write numbers with only the digits that they deserve."""
+
+import math
+from collections.abc import Callable
+
+UNKNOWN = "n/a"
+Format = Callable[[float], str]
+
+
+def digits(value: float, significant: int = 3) -> str:
+    """So many significant digits, with no exponent and no rounding of whole numbers."""
+    if math.isnan(value):
+        return UNKNOWN
+    if math.isinf(value):
+        return "no limit"
+    rounded = float(f"{value:.{significant}g}")
+    magnitude = math.floor(math.log10(abs(rounded))) if rounded else significant
+    return f"{value + 0:,.{max(0, significant - 1 - magnitude)}f}"
+
+
+def count(value: float) -> str:
+    return UNKNOWN if math.isnan(value) else f"{value:,.0f}"
+
+
+def statistic(value: float) -> str:
+    return count(value) if float(value).is_integer() else f"{value:,.1f}"
+
+
+def percent(share: float) -> str:
+    """Two digits, or more where two would round up to 100%."""
+    if math.isnan(share):
+        return UNKNOWN
+    return (
+        f"{100 - float(digits(100 - 100 * share, 1)):g}%"
+        if 0.99 < share < 1
+        else f"{digits(100 * share, 2)}%"
+    )
+
+
+def target(share: float) -> str:
+    """A rate that the user chose, exactly: 0.001 is 0.1%."""
+    return f"{100 * share:.10f}".rstrip("0").rstrip(".") + "%"
+
+
+def years(value: float) -> str:
+    return f"{value:.1f}" if 0.05 <= value < 100 else digits(value, 1)
+
+
+def interval(value: float, low: float, high: float, write: Format = digits, label: str = "") -> str:
+    """'4.1 (3.2 to 5.0)', or the value alone if it has no interval."""
+    if math.isnan(value) or math.isnan(low):
+        return write(value)
+    return f"{write(value)} ({label}{write(low)} to {write(high)})"
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

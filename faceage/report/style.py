@@ -1,0 +1,69 @@
+"""The look of every figure."""
+
+from collections.abc import Sequence
+from itertools import cycle
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter
+
+from faceage.report.numbers import target
+
+# Okabe and Ito's colors, which stay apart under color blindness.
+BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
+PINK, SKY, GRAY, INK = "#CC79A7", "#56B4E9", "#767676", "#1c1c1c"
+DASHES = ["-", "--", ":", "-."]
+LAPSE = "Years since enrollment"
+
+RC: dict[str, Any] = {
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 10,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#ececec",
+    "legend.frameon": False,
+    "legend.fontsize": 9,
+    "pdf.fonttype": 42,
+    "text.parse_math": False,  # a user's "$" is a dollar sign
+}
+
+
+def canvas(panels: int = 1, height: float = 4.0, **options: Any) -> tuple[Figure, list[Axes]]:
+    """A figure as wide as the page, with panels side by side."""
+    figure = Figure(figsize=(7.2, height), layout="constrained")
+    return figure, list(figure.subplots(1, panels, squeeze=False, **options)[0])
+
+
+def series_styles(count: int) -> list[dict[str, Any]]:
+    """Lines that differ in color and in dashes."""
+    pairs = zip(cycle([BLUE, ORANGE, GREEN, PINK, RED, SKY, INK]), cycle(DASHES), range(count))
+    return [{"color": color, "linestyle": dashes} for color, dashes, _ in pairs]
+
+
+def legend(figure: Figure, axes: Sequence[Axes], columns: int = 3) -> None:
+    """One legend under the panels, where it hides no data."""
+    entries = {}
+    for panel in axes:
+        handles, labels = panel.get_legend_handles_labels()
+        entries.update(zip(labels, handles, strict=True))
+    figure.legend(list(entries.values()), list(entries), loc="outside lower center", ncols=columns)
+
+
+def as_percent(axis: Any) -> None:
+    axis.set_major_formatter(FuncFormatter(lambda share, _: target(share)))
+    axis.set_minor_formatter(FuncFormatter(lambda *_: ""))
+
+
+def with_intervals(panel: Axes, x: Any, rows: Any, name: str, **style: Any) -> None:
+    """Points with bars, from the columns NAME, NAME_low and NAME_high."""
+    bars = [(rows[name] - rows[f"{name}_low"]).clip(0), (rows[f"{name}_high"] - rows[name]).clip(0)]
+    defaults: dict[str, Any] = {
+        "marker": "o",
+        "markersize": 4.5,
+        "linestyle": "none",
+        "capsize": 2.5,
+    }
+    panel.errorbar(x, rows[name], bars, **defaults | style)

@@ -1,0 +1,1 @@
+"""From templates or score files to genuine scores, the impostor tail and search ranks."""

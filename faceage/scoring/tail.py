@@ -1,0 +1,138 @@
+"""The exact upper tail of the impostor scores, and the thresholds that follow from it."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+FIRM = 30  # a threshold that rests on fewer pairs of subjects is rough
+MERGE_EVERY = 1 << 22  # scores
+
+
+class Scored(NamedTuple):
+    """Impostor scores, and the numbers of the two subjects in each, where they are known."""
+
+    scores: np.ndarray
+    first: np.ndarray | None = None
+    second: np.ndarray | None = None
+
+
+def allowed(rate: float, total: int) -> int:
+    """The most errors out of `total` within the rate, without floating-point error."""
+    return int(Fraction(str(rate)) * total)
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The distinct highest scores out of `total`, ascending, and how many are at least each."""
+
+    scores: np.ndarray
+    at_least: np.ndarray
+    total: int
+
+    @classmethod
+    def of(cls, scores: np.ndarray) -> "Tally":
+        distinct, counts = np.unique(scores, return_counts=True)
+        return cls(distinct.astype(float), counts[::-1].cumsum()[::-1], len(scores))
+
+    def count(self, threshold: float | np.ndarray) -> np.ndarray:
+        """How many scores are accepted, that is, at least the threshold."""
+        at = np.searchsorted(self.scores, threshold)
+        if not len(self.scores):
+            return np.zeros_like(at)
+        return np.where(at < len(self.scores), self.at_least.take(at, mode="clip"), 0)
+
+    def threshold(self, rate: float) -> float | None:
+        """The lowest score that accepts at most this share, ties included; None if none does."""
+        at = np.count_nonzero(self.at_least > allowed(rate, self.total))
+        return float(self.scores[at]) if at < len(self.scores) else None
+
+    def nearest(self, values: np.ndarray) -> np.ndarray:
+        """The score closest to each value."""
+        upper = np.searchsorted(self.scores, values)
+        below, above = (self.scores.take(upper - step, mode="clip") for step in (1, 0))
+        return np.where(values - below < above - values, below, above)
+
+
+@dataclass(frozen=True)
+class SubjectCounts:
+    """Each subject's impostor pairs, and their false matches at each score on a grid."""
+
+    members: np.ndarray  # (n,), the subjects' numbers
+    pairs: np.ndarray  # (n,)
+    grid: np.ndarray  # (G,), ascending
+    matches: np.ndarray  # (n, G)
+    firm_up_to: float  # the highest threshold at which `FIRM` pairs of subjects match
+
+
+@dataclass(frozen=True)
+class Tail:
+    """Every impostor score from the grid's lowest up."""
+
+    tally: Tally
+    by_subject: SubjectCounts | None
+
+    def is_rough(self, threshold: float) -> bool:
+        if self.by_subject is None:
+            return bool(self.tally.count(threshold) < FIRM)
+        return threshold > self.by_subject.firm_up_to
+
+
+class TallyCounter:
+    """Builds a `Tally` from a stream. It holds each distinct score once, however many pairs tie."""
+
+    def __init__(self) -> None:
+        self._scores, self._counts = np.empty(0), np.empty(0, int)
+        self._waiting: list[np.ndarray] = []
+        self._size = 0
+
+    def add(self, scores: np.ndarray) -> None:
+        self._waiting.append(scores)
+        self._size += len(scores)
+        if self._size > max(MERGE_EVERY, len(self._scores)):
+            self._merge()
+
+    def finish(self, total: int) -> Tally:
+        self._merge()
+        return Tally(self._scores, self._counts[::-1].cumsum()[::-1], total)
+
+    def _merge(self) -> None:
+        if self._waiting:
+            new, counts = np.unique(np.concatenate(self._waiting), return_counts=True)
+            scores = np.union1d(self._scores, new)
+            merged = np.zeros(len(scores), int)
+            merged[np.searchsorted(scores, self._scores)] = self._counts
+            merged[np.searchsorted(scores, new)] += counts
+            self._scores, self._counts, self._waiting, self._size = scores, merged, [], 0
+
+
+class SubjectCounter:
+    """Builds `SubjectCounts` for the subjects who have `pairs`, from a stream of their scores."""
+
+    def __init__(self, grid: np.ndarray, pairs: np.ndarray) -> None:
+        self._grid, self._members = grid, np.flatnonzero(pairs)
+        self._pairs, self._row = pairs[self._members], np.cumsum(pairs > 0) - 1
+        self._bins = np.zeros(len(self._members) * len(grid), int)
+        self._best, self._couples = np.empty(0), np.empty(0, int)
+
+    def add(self, scores: np.ndarray, first: np.ndarray, second: np.ndarray) -> None:
+        step = np.searchsorted(self._grid, scores, side="right") - 1
+        for subject in (first, second):
+            np.add.at(self._bins, self._row[subject] * len(self._grid) + step, 1)
+
+        # Keep the best score of each of the `FIRM` best pairs of subjects.
+        if (new := scores > self._firm_up_to()).any():
+            low, high = np.sort([first[new], second[new]], axis=0)
+            couples = np.concatenate([self._couples, low * len(self._row) + high])
+            best = np.concatenate([self._best, scores[new]])
+            order = np.argsort(-best)
+            keep = order[np.sort(np.unique(couples[order], return_index=True)[1])[:FIRM]]
+            self._best, self._couples = best[keep], couples[keep]
+
+    def finish(self) -> SubjectCounts:
+        matches = self._bins.reshape(-1, len(self._grid))[:, ::-1].cumsum(axis=1)[:, ::-1]
+        return SubjectCounts(self._members, self._pairs, self._grid, matches, self._firm_up_to())
+
+    def _firm_up_to(self) -> float:
+        return float(self._best[-1]) if len(self._best) == FIRM else -np.inf
