@@ -7,6 +7,7 @@ defaults:
   - part/images
   - part/run
   - _self_
+  - experiment: null
 
 report:
   faces: false # true puts example photographs in the page

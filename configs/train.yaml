@@ -5,5 +5,6 @@ defaults:
   - part/images
   - part/run
   - _self_
+  - experiment: null
 
 train_share: 1.0 # of the subjects

@@ -25,6 +25,8 @@ COMMANDS = {
         "matcher=eigenfaces data.path=photos.csv out=mine",
     ),
     "evaluate": ("Go from dated photographs to the report", "data=manifest data.path=photos.csv"),
+    "orb": ("Run the own-race-bias experiment and its controls", "data.path=photos.csv"),
+    "benchmark": ("Measure ten-fold accuracy on a pair list", "pairs=pairs.txt images=lfw"),
     "analyze": ("Go from score files to the report", "scores=genuine.csv impostors=impostor.csv"),
 }
 

@@ -20,11 +20,11 @@ from faceage.errors import FaceageError, require
 _HERE = Path(__file__).parent
 CONFIGS = _HERE / "configs" if (_HERE / "configs").is_dir() else _HERE.parent / "configs"
 
-_SCALARS = (bool, int, float, str, Path)
-_CHECKED = [*_SCALARS, *(kind | None for kind in _SCALARS)]
-_CHECKED += [
-    container for kind in _SCALARS for container in (list[kind], list[kind] | None, dict[str, kind])
-]  # type: ignore[valid-type]
+_SCALARS: tuple[type, ...] = (bool, int, float, str, Path)
+_PLAIN: list[Any] = [*_SCALARS]
+_PLAIN += [types.GenericAlias(list, kind) for kind in _SCALARS]
+_PLAIN += [types.GenericAlias(dict, (str, kind)) for kind in _SCALARS]
+_CHECKED = [*_PLAIN, *(kind | None for kind in _PLAIN)]
 
 
 def suggestion(word: str, choices: Any) -> str:
@@ -37,10 +37,8 @@ def arguments(target: Callable, node: dict[str, Any], prefix: str = "") -> dict[
     """The node's values as arguments for a function or class: checked, converted and built."""
     parameters = inspect.signature(target).parameters
     hints = get_type_hints(
-        target
-        if dataclasses.is_dataclass(target) or inspect.isfunction(target)
-        else target.__init__
-    )  # type: ignore[misc]
+        inspect.getattr_static(target, "__init__") if inspect.isclass(target) else target
+    )
     open_ended = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
     for key, value in node.items():
         require(

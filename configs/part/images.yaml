@@ -2,6 +2,7 @@
 # What every command that reads images shares.
 faces:
   cropped: false # true if each image is one face already, and needs no detector
+  eyes: detector # or manifest, to place faces by its eye coordinates
 loader:
   batch_size: 32
   workers: null # decoding threads; by default one per core, up to 16

@@ -50,8 +50,10 @@ def identify(genuine: pd.DataFrame, fpir: float, resamples: Resamples) -> Identi
         {"rank": rank, **subject_rate(genuine["rank"] <= rank, numbers).named("rate")}
         for rank in range(1, min(gallery, MOST_RANKS) + 1)
     ]
+    curve = pd.DataFrame(cmc)
+    curve["rate_low"] = curve["rate_low"].cummax()  # a bound for one rank holds for all later ones
     by_lapse = pd.DataFrame([span | rates(rows) for span, rows in lapse_bins(genuine)])
-    return Identification(gallery, fpir, threshold, rates(genuine), pd.DataFrame(cmc), by_lapse)
+    return Identification(gallery, fpir, threshold, rates(genuine), curve, by_lapse)
 
 
 def _thresholds(genuine: pd.DataFrame, fpir: float, resamples: Resamples) -> np.ndarray:

@@ -61,7 +61,13 @@ def _fitted_once(
     matcher: Trainable, extractor: Extractor, rows: pd.DataFrame, seed: int
 ) -> Trainable:
     dataset, content = extractor.dataset, rows.drop(columns=["path", "file"]).to_csv(index=False)
-    settings = describe(matcher), extractor.fingerprint(), dataset.name, dataset.population, seed
+    settings = (
+        describe([matcher, extractor.faces]),
+        extractor.fingerprint(),
+        dataset.name,
+        dataset.population,
+        seed,
+    )
     folder = extractor.cache.entry("matchers", *settings, content)
     try:
         return matcher.with_weights(folder)

@@ -8,8 +8,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from faceage.data.dataset import Dataset
-from faceage.extraction.loading import batches, digest_files
+from faceage.data.dataset import EYES, Dataset
+from faceage.errors import require
+from faceage.extraction.loading import Source, batches, digest_files
 from faceage.extraction.settings import Faces, Loader, resolve_device
 from faceage.extraction.work import Ledger, Reader, Work
 from faceage.faces.crop import Crop
@@ -18,6 +19,7 @@ from faceage.faces.face import FACE, Status, face, stop_if_most_fail
 from faceage.settings import describe
 from faceage.storage.cache import Cache, Shelf
 
+ABSENT = {Status.MISSING.value, Status.UNREADABLE.value}  # stand in for the digest of such a file
 REVISION = 1  # of decoding, detection and cropping: raise it with any change to their results
 
 
@@ -52,14 +54,17 @@ class Extractor:
 
     def fingerprint(self) -> object:
         """All that a face's position depends on, besides the image."""
-        return [REVISION, describe(self.faces), self.device.partition(":")[0]]
+        return [REVISION, self.faces.cropped, self.device.partition(":")[0]]
 
     def run(self, readers: Sequence[Reader] = (), rows: pd.Index | None = None) -> Extracted:
         """Find the faces of these rows, or of all, and give their crops to each reader."""
-        images = self.images if rows is None else self.images.loc[rows]
-        present = images[~images["digest"].isin(list(Status))]
-        stop_if_most_fail(Counter(images["digest"].drop(present.index)) + Counter(ok=len(present)))
-        files = dict(zip(present["digest"], present["file"], strict=True))
+        sources = self._sources(rows)
+        keys = [source.key for source in sources]
+        absent = Counter(key for key in keys if key in ABSENT)
+        stop_if_most_fail(absent + Counter(ok=len(keys) - absent.total()))
+        files = {
+            key: source for key, source in zip(keys, sources, strict=True) if key not in ABSENT
+        }
         ledgers = [Ledger(self._shelf(reader), set(files)) for reader in readers]
         faces = Ledger(Shelf(self.cache.entry("faces", self.fingerprint())), set(files))
         work = Work(files, faces, not self.faces.cropped, list(zip(readers, ledgers, strict=True)))
@@ -68,9 +73,8 @@ class Extractor:
 
             predict(work, pending, self.loader, self.device)
 
-        digests = images["digest"].tolist()
-        found = [faces.rows[d] if d in files else face(Status(d)) for d in digests]
-        return Extracted(np.array(found, FACE), [_gather(out.rows, digests) for out in ledgers])
+        found = [faces.rows[key] if key in files else face(Status(key)) for key in keys]
+        return Extracted(np.array(found, FACE), [_gather(out.rows, keys) for out in ledgers])
 
     def crops(self, crop: Crop, rows: pd.Index) -> np.ndarray:
         """The crops of these rows, as uint8 RGB (n, height, width, 3)."""
@@ -78,12 +82,28 @@ class Extractor:
 
     def photos(self, rows: pd.Index | None = None) -> Iterator[tuple[Photo, np.ndarray]]:
         """Each distinct image in which a face is found, decoded, with that face."""
-        images = self.images if rows is None else self.images.loc[rows]
-        faces = dict(zip(images["digest"], self.run(rows=rows).faces, strict=True))
-        files = dict(zip(images["digest"], images["file"], strict=True))
-        found = {digest: file for digest, file in files.items() if faces[digest]["status"] == "ok"}
+        sources = self._sources(rows)
+        faces = dict(
+            zip((source.key for source in sources), self.run(rows=rows).faces, strict=True)
+        )
+        found = {source.key: source for source in sources if faces[source.key]["status"] == "ok"}
         for batch in batches(found, self.loader):
-            yield from ((p, faces[d]) for d, p in batch.items() if isinstance(p, Photo))
+            yield from ((p, faces[key]) for key, p in batch.items() if isinstance(p, Photo))
+
+    def _sources(self, rows: pd.Index | None) -> list[Source]:
+        images = self.images if rows is None else self.images.loc[rows]
+        eyes: list[tuple[float, ...]] = [()] * len(images)
+        if self.faces.eyes == "manifest":
+            require(
+                set(EYES) <= set(images),
+                f"faces.eyes=manifest needs the columns {', '.join(EYES)}.",
+            )
+            known = images[EYES].notna().all(axis=1) & ~images["digest"].isin(ABSENT)
+            eyes = [
+                tuple(row) * k
+                for row, k in zip(images[EYES].to_numpy().tolist(), known, strict=True)
+            ]
+        return list(map(Source, images["file"], images["digest"], eyes))
 
     def _shelf(self, reader: Reader) -> Shelf:
         return Shelf(self.cache.entry("templates", self.fingerprint(), reader.fingerprint()))
@@ -100,7 +120,7 @@ class _Crops:
         return np.asarray
 
 
-def _gather(rows: dict[str, np.ndarray], digests: list[str]) -> np.ndarray:
+def _gather(rows: dict[str, np.ndarray], keys: list[str]) -> np.ndarray:
     example = next(iter(rows.values()), np.zeros(1, np.float32))
     blank = np.full_like(example, np.nan if example.dtype.kind == "f" else 0)
-    return np.array([rows.get(digest, blank) for digest in digests])
+    return np.array([rows.get(key, blank) for key in keys])

@@ -5,14 +5,28 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 from faceage.errors import FaceageError
 from faceage.extraction.settings import Loader
 from faceage.faces.decode import Photo, Undecodable, decode
 from faceage.faces.face import Status
-from faceage.storage.digests import file_digest
+from faceage.storage.digests import file_digest, settings_digest
 
 Batch = dict[str, Photo | Status]
+
+
+class Source(NamedTuple):
+    """An image file, its digest, and the eye coordinates to use instead of the detector."""
+
+    file: Path
+    digest: str
+    eyes: tuple[float, ...] = ()
+
+    @property
+    def key(self) -> str:
+        """What this image's results are cached under."""
+        return settings_digest(self.digest, self.eyes) if self.eyes else self.digest
 
 
 def digest_files(files: list[Path], loader: Loader) -> list[str | Status]:
@@ -31,19 +45,20 @@ def digest_files(files: list[Path], loader: Loader) -> list[str | Status]:
         return [d for part in pool.map(lambda part: list(map(digest, part)), parts) for d in part]
 
 
-def batches(files: dict[str, Path], loader: Loader) -> Iterator[Batch]:
-    """The decoded images by digest, in order."""
+def batches(files: dict[str, Source], loader: Loader) -> Iterator[Batch]:
+    """The decoded images by key, in order."""
     items = list(files.items())
     ahead: deque[dict[str, Future]] = deque()
     with ThreadPoolExecutor(loader.threads) as pool:
         for at in range(0, len(items), loader.batch_size):
             batch = items[at : at + loader.batch_size]
-            ahead.append({digest: pool.submit(_load, digest, file) for digest, file in batch})
+            ahead.append({key: pool.submit(_load, source) for key, source in batch})
             while len(ahead) > (at + loader.batch_size < len(items)):
-                yield {digest: future.result() for digest, future in ahead.popleft().items()}
+                yield {key: future.result() for key, future in ahead.popleft().items()}
 
 
-def _load(digest: str, file: Path) -> Photo | Status:
+def _load(source: Source) -> Photo | Status:
+    file, digest, _ = source
     content = file.read_bytes() if file.is_file() else b""
     if hashlib.sha256(content).hexdigest() != digest:  # its result would be cached as another's
         raise FaceageError(f"{file} changed during the run. Run again to go on from here.")

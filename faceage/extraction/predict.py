@@ -12,6 +12,7 @@ from faceage.extraction.loading import Batch, batches
 from faceage.extraction.settings import Loader
 from faceage.extraction.trainer import quiet_lightning, trainer_on
 from faceage.extraction.work import Work
+from faceage.faces.crop import face_at
 from faceage.faces.decode import Photo
 from faceage.faces.detect import Detector
 from faceage.faces.face import Status, face, stop_if_most_fail
@@ -38,29 +39,37 @@ class Extraction(LightningModule):
 
     def predict_step(self, batch: Batch) -> None:
         faces = self._work.faces
-        unknown = [digest for digest in batch if digest not in faces.rows]
-        photos = {digest: photo for digest, photo in batch.items() if isinstance(photo, Photo)}
-        failed = {digest: status for digest, status in batch.items() if isinstance(status, Status)}
+        unknown = [key for key in batch if key not in faces.rows]
+        photos = {key: photo for key, photo in batch.items() if isinstance(photo, Photo)}
+        failed = {key: status for key, status in batch.items() if isinstance(status, Status)}
         faces.add(failed, map(face, failed.values()))
-        new = {digest: photo for digest, photo in photos.items() if digest not in faces.rows}
-        if self._work.detect:
-            faces.add(new, self._detector(list(new.values())))
-        else:
+        new = {key: photo for key, photo in photos.items() if key not in faces.rows}
+        if not self._work.detect:
             faces.add(new, [face(Status.OK) for _ in new])
+        else:
+            marked = {key: eyes for key in new if (eyes := self._work.files[key].eyes)}
+            faces.add(marked, [_marked_face(new.pop(key), eyes) for key, eyes in marked.items()])
+            faces.add(new, self._detector(list(new.values())))
 
-        found = [digest for digest in photos if faces.rows[digest]["status"] == Status.OK]
+        found = [key for key in photos if faces.rows[key]["status"] == Status.OK]
         for (reader, ledger), extract in zip(self._work.readers, self._extractors, strict=True):
-            if wanted := [digest for digest in found if digest not in ledger.rows]:
-                pairs = ([photos[d] for d in wanted], [faces.rows[d] for d in wanted])
+            if wanted := [key for key in found if key not in ledger.rows]:
+                pairs = ([photos[key] for key in wanted], [faces.rows[key] for key in wanted])
                 ledger.add(wanted, extract(np.stack(list(self._spread(reader.crop.cut, *pairs)))))
-        self._statuses.update(str(faces.rows[digest]["status"]) for digest in unknown)
+        self._statuses.update(str(faces.rows[key]["status"]) for key in unknown)
         stop_if_most_fail(self._statuses)
         self._advance(len(batch))
 
 
-def predict(work: Work, digests: list[str], loader: Loader, device: str) -> None:
+def _marked_face(photo: Photo, coordinates: tuple[float, ...]) -> np.ndarray:
+    eyes = np.reshape(coordinates, (2, 2))
+    inside = np.all((eyes >= 0) & (eyes <= photo.size))
+    return face_at(eyes) if inside and np.ptp(eyes[:, 0]) >= 2 else face(Status.NO_FACE)
+
+
+def predict(work: Work, keys: list[str], loader: Loader, device: str) -> None:
     """Do the work for these images. Whatever is finished is saved, however the run ends."""
-    files = {digest: work.files[digest] for digest in digests}
+    files = {key: work.files[key] for key in keys}
     with (
         ThreadPoolExecutor(loader.threads) as pool,
         working(f"Reading {len(files):,} images", len(files), quiet=len(files) < 100) as advance,

@@ -4,13 +4,22 @@ import os
 from dataclasses import dataclass
 
 from faceage.errors import FaceageError, require
+from faceage.settings import require_choice
 
 
 @dataclass(frozen=True)
 class Faces:
-    """With `cropped`, each image is one face and is only resized: no detector runs."""
+    """With `cropped`, each image is one face and is only resized: no detector runs.
+
+    With `eyes="manifest"`, a face is placed by its row's eye coordinates, and only rows that
+    have none go to the detector.
+    """
 
     cropped: bool = False
+    eyes: str = "detector"
+
+    def __post_init__(self) -> None:
+        require_choice("faces.eyes", self.eyes, ["detector", "manifest"])
 
 
 @dataclass(frozen=True)

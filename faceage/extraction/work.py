@@ -3,11 +3,11 @@
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 
+from faceage.extraction.loading import Source
 from faceage.faces.crop import Crop
 from faceage.storage.cache import Shelf
 
@@ -26,15 +26,15 @@ class Reader(Protocol):
 
 
 class Ledger:
-    """Rows by image digest. New ones reach the shelf every few seconds, so a killed run resumes."""
+    """Rows by image key. New ones reach the shelf every few seconds, so a killed run resumes."""
 
-    def __init__(self, shelf: Shelf | None, digests: set[str]) -> None:
+    def __init__(self, shelf: Shelf | None, keys: set[str]) -> None:
         self._shelf, self._saved_at = shelf, time.monotonic()
         self._unsaved: dict[str, np.ndarray] = {}
-        self.rows = shelf.read(digests) if shelf else {}
+        self.rows = shelf.read(keys) if shelf else {}
 
-    def add(self, digests: Iterable[str], rows: Iterable[np.ndarray]) -> None:
-        new = dict(zip(digests, rows, strict=True))
+    def add(self, keys: Iterable[str], rows: Iterable[np.ndarray]) -> None:
+        new = dict(zip(keys, rows, strict=True))
         self.rows |= new
         self._unsaved |= new
         if time.monotonic() - self._saved_at > SAVE_EVERY_SECONDS:
@@ -48,20 +48,20 @@ class Ledger:
 
 @dataclass(frozen=True)
 class Work:
-    """The files to read, by digest, and where their results go."""
+    """The images to read, by key, and where their results go."""
 
-    files: dict[str, Path]
+    files: dict[str, Source]
     faces: Ledger
     detect: bool
     readers: list[tuple[Reader, Ledger]] = field(default_factory=list)
 
     def pending(self) -> list[str]:
-        """The images that lack a result, by digest: a random order that row order cannot change."""
+        """The images that lack a result, by key: a random order that row order cannot change."""
         return [
-            digest
-            for digest in sorted(self.files)
-            if (face := self.faces.rows.get(digest)) is None
-            or (face["status"] == "ok" and any(digest not in out.rows for _, out in self.readers))
+            key
+            for key in sorted(self.files)
+            if (face := self.faces.rows.get(key)) is None
+            or (face["status"] == "ok" and any(key not in out.rows for _, out in self.readers))
         ]
 
     def save(self) -> None:

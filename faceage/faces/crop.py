@@ -7,17 +7,30 @@ from PIL import Image
 
 from faceage.errors import require
 from faceage.faces.decode import Photo
+from faceage.faces.face import Status, face
 from faceage.settings import require_choice
 
 # Where each alignment puts the first landmarks, as shares of the crop's width and height.
-TEMPLATES = {"eyes": np.array([[0.30, 40 / 110], [0.70, 40 / 110]])}
+_ARCFACE = [
+    (38.2946, 51.6963),
+    (73.5318, 51.5014),
+    (56.0252, 71.7366),
+    (41.5493, 92.3655),
+    (70.7299, 92.2041),
+]
+TEMPLATES = {
+    "eyes": np.array([[0.30, 40 / 110], [0.70, 40 / 110]]),
+    "five_points": np.array(_ARCFACE) / 112,
+}
+BOX_AROUND_EYES = np.array([-1.07, -1.09, 1.07, 1.69])  # the detector's usual box, in eye distances
 
 
 @dataclass(frozen=True)
 class Crop:
     """`align="box"` stretches the detector's box, with `margin` pixels of the crop around it.
 
-    `align="eyes"` rotates and scales the face so that the eyes land on fixed points.
+    `align="eyes"` rotates and scales the face so that the eyes land on fixed points, and
+    `align="five_points"` fits all five landmarks to ArcFace's template.
     """
 
     width: int = 160
@@ -32,17 +45,17 @@ class Crop:
             "crop.margin must be at least 0, and less than the crop's width and height.",
         )
 
-    def cut(self, photo: Photo, face: np.ndarray) -> np.ndarray:
+    def cut(self, photo: Photo, found: np.ndarray) -> np.ndarray:
         """The crop, as uint8 RGB (height, width, 3). A face with no box is the whole photo."""
         size = np.array([self.width, self.height])
-        if np.isnan(face["box"]).any():
+        if np.isnan(found["box"]).any():
             return self._stretch(photo, np.array([0, 0, *photo.size]))
         if self.align in TEMPLATES:
             template = TEMPLATES[self.align] * size
-            matrix = similarity(face["landmarks"][: len(template)], template)
+            matrix = similarity(found["landmarks"][: len(template)], template)
             return photo.warp(matrix, self.width, self.height)
-        extra = (face["box"][2:] - face["box"][:2]) * self.margin / (size - self.margin) / 2
-        return self._stretch(photo, face["box"] + np.concatenate([-extra, extra]))
+        extra = (found["box"][2:] - found["box"][:2]) * self.margin / (size - self.margin) / 2
+        return self._stretch(photo, found["box"] + np.concatenate([-extra, extra]))
 
     def _stretch(self, photo: Photo, box: np.ndarray) -> np.ndarray:
         photo = photo.at_least(max((self.width, self.height) / (box[2:] - box[:2])))
@@ -56,3 +69,11 @@ def similarity(points: np.ndarray, targets: np.ndarray) -> np.ndarray:
     source, target = points @ [1, 1j], targets @ [1, 1j]
     (turn, shift), *_ = np.linalg.lstsq(np.column_stack([source, np.ones(len(source))]), target)
     return np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
+
+
+def face_at(eyes: np.ndarray) -> np.ndarray:
+    """The `FACE` record of an average upright face with these two eyes, given in either order."""
+    eyes, average = eyes[np.argsort(eyes[:, 0])], TEMPLATES["five_points"]
+    matrix = similarity(average[:2], eyes)
+    box = np.tile(eyes.mean(axis=0), 2) + BOX_AROUND_EYES * np.linalg.norm(eyes[1] - eyes[0])
+    return face(Status.OK, box, average @ matrix[:, :2].T + matrix[:, 2])

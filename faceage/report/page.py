@@ -50,6 +50,11 @@ class Table:
     values: pd.DataFrame
     shown: pd.DataFrame
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether the intervals must go under their values to fit the page."""
+        return bool(self.shown.map(lambda cell: len(str(cell))).max().sum() > 100)
+
 
 @dataclass(frozen=True)
 class Photos:

@@ -45,11 +45,11 @@ def series_styles(count: int) -> list[dict[str, Any]]:
 
 def legend(figure: Figure, axes: Sequence[Axes], columns: int = 3) -> None:
     """One legend under the panels, where it hides no data."""
-    entries = {}
+    entries: dict[str, Any] = {}
     for panel in axes:
         handles, labels = panel.get_legend_handles_labels()
         entries.update(zip(labels, handles, strict=True))
-    figure.legend(list(entries.values()), list(entries), loc="outside lower center", ncols=columns)
+    figure.legend(handles=list(entries.values()), loc="outside lower center", ncols=columns)
 
 
 def as_percent(axis: Any) -> None:

@@ -124,10 +124,12 @@ def _mark(panel: Axes, lapse: float, level: float, rise: float) -> None:
         zorder=5,
         clip_on=False,
     )
+    leftward = lapse > panel.get_xlim()[1] / 5  # there the curves are farther from the threshold
     panel.annotate(
         f"{years(lapse)} years",
         (lapse, level),
-        (4, rise),
+        (-8 if leftward else 8, rise),
+        ha="right" if leftward else "left",
         textcoords="offset points",
         fontweight="bold",
         bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.85, "pad": 1.5},

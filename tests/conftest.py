@@ -1,0 +1,78 @@
+"""Fixtures for all tests. Real data and oracles are found through environment variables."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import hypothesis
+import pandas as pd
+import pytest
+
+from faceage import cli
+from faceage.data.synthetic.source import Synthetic
+from faceage.storage.cache import Cache
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+def from_environment(name):
+    if not os.environ.get(name):
+        pytest.skip(f"{name} is not set")
+    return Path(os.environ[name]).resolve()
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder with FGNET/, lfw_groups/, orl/, scores/ and names/."""
+    return from_environment("FACEAGE_TEST_DATA")
+
+
+@pytest.fixture(scope="session")
+def real_weights():
+    """FaceNet trained on CASIA-WebFace."""
+    return from_environment("FACEAGE_TEST_WEIGHTS")
+
+
+@pytest.fixture(scope="session")
+def cache(tmp_path_factory):
+    """One cache for the whole session, so that each image is detected once."""
+    return Cache(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def cohort(cache):
+    """40 synthetic subjects, as a `Dataset`. Its manifest is `cohort.root / "manifest.csv"`."""
+    return Synthetic(subjects=40).load(cache)
+
+
+@pytest.fixture
+def few_photos(cohort, tmp_path):
+    """The manifest of a private copy of three synthetic subjects, free to change."""
+    rows = pd.read_csv(cohort.root / "manifest.csv").groupby("subject").head(4).head(12)
+    folder = tmp_path / "photos"
+    folder.mkdir()
+    for path in rows["path"]:
+        shutil.copy(cohort.root / path, folder)
+    rows.to_csv(folder / "manifest.csv", index=False)
+    return folder / "manifest.csv"
+
+
+@pytest.fixture
+def faceage_command(monkeypatch, capsys, tmp_path):
+    """Run `faceage WORDS` in this process, from `tmp_path`. Gives the exit code and all output."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "user-cache"))
+
+    def run(*words):
+        monkeypatch.setattr(sys, "argv", ["faceage", *map(str, words)])
+        try:
+            cli.main()
+            code = 0
+        except SystemExit as stop:
+            code = stop.code
+        output = capsys.readouterr()
+        return code, output.out + output.err
+
+    return run

@@ -1,0 +1,96 @@
+"""What every matcher must do. Each file in `configs/matcher/` is tested as it stands.
+
+A matcher that needs files to run has `samples/NAME.py`, whose `overrides(folder)` makes them.
+"""
+
+import importlib.util
+from dataclasses import replace
+from pathlib import Path
+
+import hydra
+import numpy as np
+import pytest
+from omegaconf import OmegaConf
+
+from faceage.commands.acquisition import acquire
+from faceage.commands.evaluate import evaluate
+from faceage.config import CONFIGS, arguments
+from faceage.extraction.extractor import Extractor
+from faceage.matchers.contract import ImageMatcher
+from faceage.matchers.trainable import TrainableMatcher
+from faceage.quality.choice import Quality
+from faceage.scoring.scorer import scorer
+
+NAMES = sorted(path.stem for path in (CONFIGS / "matcher").glob("*.yaml"))
+
+
+@pytest.fixture(scope="module", params=NAMES)
+def acquired(request, cohort, cache, tmp_path_factory):
+    overrides = [f"matcher={request.param}", "data=synthetic"]
+    if importlib.util.find_spec(name := f"tests.matchers.samples.{request.param}"):
+        overrides += importlib.import_module(name).overrides(tmp_path_factory.mktemp("sample"))
+    with hydra.initialize_config_dir(str(CONFIGS), version_base="1.3"):
+        config = OmegaConf.to_container(hydra.compose("evaluate", overrides))
+    matcher = arguments(evaluate, config)["matcher"]
+    return acquire(Extractor(cohort, cache), matcher, Quality("none"), train_share=0.75, seed=0)
+
+
+@pytest.fixture
+def matcher(acquired):
+    if not isinstance(acquired.matcher, ImageMatcher):
+        pytest.skip("it reads no images")
+    return acquired.matcher
+
+
+def test_nearly_every_image_gets_a_template(acquired, cohort):
+    assert len(acquired.templates) == len(cohort.images)
+    assert (acquired.images["status"] == "ok").mean() > 0.95
+
+
+def test_scores_are_finite_and_highest_for_the_same_image(acquired):
+    templates = acquired.templates[acquired.images["status"] == "ok"][:40]
+    scores = acquired.matcher.compare(templates, templates[:25])
+    assert scores.shape == (40, 25)
+    assert np.isfinite(scores).all()
+    assert (scores.argmax(axis=0) == np.arange(25)).all()
+    if acquired.matcher.symmetric:
+        np.testing.assert_allclose(scores[:25], scores[:25].T, atol=2e-3 * np.ptp(scores))
+
+
+def test_a_block_of_scores_does_not_depend_on_its_neighbors(acquired):
+    templates = acquired.templates[acquired.images["status"] == "ok"][:40]
+    whole = acquired.matcher.compare(templates, templates)
+    block = scorer(acquired.matcher, templates).block(slice(3, 9), np.array([30, 11, 12]))
+    np.testing.assert_allclose(block, whole[3:9, [30, 11, 12]], atol=1e-4 * np.ptp(whole))
+
+
+def test_a_template_does_not_depend_on_its_batch(matcher, acquired, cohort, cache):
+    crops = Extractor(cohort, cache).crops(matcher.crop, cohort.images.index[:3])
+    extract = matcher.extractor("cpu")
+    alone = np.concatenate([extract(crop[None]) for crop in crops])
+    others = acquired.templates[3:40]
+    expected = matcher.compare(others, acquired.templates[:3])
+    np.testing.assert_allclose(
+        matcher.compare(others, alone), expected, atol=0.03 * np.ptp(expected)
+    )
+
+
+def test_the_fingerprint_follows_the_crop(matcher):
+    other = replace(matcher, crop=replace(matcher.crop, margin=matcher.crop.margin + 2))
+    assert other.fingerprint() != matcher.fingerprint() == replace(matcher).fingerprint()
+
+
+def test_the_card_names_no_path(acquired):
+    card = acquired.matcher.card()
+    assert card.name
+    assert not any(
+        Path(word).is_absolute() for text in vars(card).values() for word in str(text).split()
+    )
+
+
+def test_a_trained_matcher_knows_its_training_subjects(matcher, acquired, cohort, cache):
+    if not isinstance(matcher, TrainableMatcher):
+        pytest.skip("it is not trained here")
+    seen = matcher.has_seen(Extractor(cohort, cache).images, cohort.population)
+    assert seen.any()
+    assert not (seen & ~acquired.training).any()
