@@ -43,3 +43,9 @@ class Pixels:
         mask = self.mask(*crops.shape[1:3])
         rows = (cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY)[mask][None] for crop in crops)
         return np.concatenate([CONTRASTS[self.contrast](row).astype(np.float32) for row in rows])
+
+    def picture(self, vector: np.ndarray, height: int, width: int) -> np.ndarray:
+        """A vector over the kept pixels as a uint8 picture that spans black to white."""
+        picture = np.full((height, width), 255, np.uint8)
+        picture[self.mask(height, width)] = 255 * (vector - vector.min()) / (np.ptp(vector) or 1)
+        return picture

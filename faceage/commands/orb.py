@@ -1,0 +1,84 @@
+"""`faceage orb`: the own-race-bias experiment and its controls."""
+
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from faceage.data.dataset import Source
+from faceage.errors import require
+from faceage.extraction.extractor import Extractor
+from faceage.extraction.settings import Faces, Loader
+from faceage.faces.face import stop_if_most_fail
+from faceage.orb.draws import make_draws, rows_used
+from faceage.orb.findings import findings
+from faceage.orb.pool import select, shuffled, sizes
+from faceage.orb.searches import Vectors, search, trained_spaces
+from faceage.orb.settings import OrbDesign
+from faceage.progress import Stopwatch
+from faceage.report.orb.context import Context
+from faceage.report.orb.write import results, write_experiment
+from faceage.report.run_folder import Run, choose_folder, write_results, writing
+from faceage.report.settings import Report
+from faceage.settings import describe
+from faceage.storage.cache import Cache
+
+
+def orb(
+    data: Source,
+    *,
+    orb: OrbDesign = OrbDesign(),
+    report: Report = Report(),
+    faces: Faces = Faces(),
+    loader: Loader = Loader(),
+    out: Path | None = None,
+    cache: Path | None = None,
+    seed: int = 0,
+    device: str = "auto",
+) -> Run:
+    """Run Ricanek et al.'s own-race-bias experiment with its controls, and write its run folder."""
+    config = describe(dict(locals()))
+    folder, store, stopwatch = choose_folder(out, "orb"), Cache.at(cache), Stopwatch()
+    require(not report.bob, "faceage orb exports no scores. Use faceage evaluate matcher=orb.")
+    require(seed >= 0, "seed cannot be negative.")
+    with stopwatch("data"):
+        extractor = Extractor(data.load(store), store, faces, loader, device)
+        dataset = extractor.dataset
+        select(dataset.images, orb)  # too few subjects are refused before detection
+    with stopwatch("faces"):
+        status = pd.Series(extractor.run().faces["status"], dataset.images.index)
+        stop_if_most_fail(Counter(status))
+        pool = select(dataset.images, orb, status != "ok")
+        images = shuffled(pool.images, seed) if orb.shuffle_labels else pool.images
+        draws = make_draws(images, orb, seed)
+        vectors = _vectors(extractor, rows_used(draws), orb)
+    with stopwatch("searches"):
+        searches = search(images, vectors, draws, orb)
+    with stopwatch("analysis"):
+        found = findings(searches, orb)
+
+    with writing(folder, config) as draft:
+        with stopwatch("report"):
+            tested = searches.probes.groupby("group")["subject"].nunique()
+            shown = report.faces or dataset.synthetic
+            context = Context(
+                orb,
+                dataset.name,
+                dataset.synthetic,
+                faces,
+                sizes(images).assign(tested=tested),
+                pool.table(),
+                int((status != "ok").sum()),
+                trained_spaces(draws[0], vectors, orb.components) if shown else [],
+            )
+            summary = write_experiment(found, context, draft)
+            table = dataset.images[["path", "subject"]].assign(status=status)
+            table.assign(left_out=pool.reasons()).to_parquet(draft / "images.parquet", index=False)
+        write_results(results(found, context) | {"seconds": stopwatch.seconds}, draft)
+    return Run(folder, summary)
+
+
+def _vectors(extractor: Extractor, rows: pd.Index, design: OrbDesign) -> Vectors:
+    pixels = design.pixels.vectors(extractor.crops(design.crop, rows))
+    return lambda wanted: pixels[np.searchsorted(rows, wanted)]

@@ -1,0 +1,1 @@
+"""Ricanek et al.'s own-race-bias experiment, and the controls that test its claim."""
