@@ -1,20 +1,27 @@
 """Get a matcher ready to extract, training it first if it needs that."""
 
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
 import pandas as pd
+from filelock import FileLock
 
+from faceage.data.dataset import EYES
 from faceage.data.split import training_subjects
 from faceage.errors import FaceageError, require
 from faceage.extraction.extractor import Extractor
+from faceage.faces.crop import Crop
 from faceage.matchers.contract import ImageMatcher
 from faceage.matchers.trainable import TrainableMatcher, TrainingSet
 from faceage.settings import describe
-from faceage.storage.atomic import shared_folder
+from faceage.storage.atomic import atomic, shared_folder
+from faceage.training.settings import Devices
 
 Trainable = TypeVar("Trainable", bound=TrainableMatcher)
+CROPS_AT_ONCE = 8192
 
 
 def in_training_share(images: pd.DataFrame, share: float, seed: int) -> pd.Series:
@@ -34,10 +41,37 @@ def training_rows(
 
 
 def fit(
-    matcher: Trainable, extractor: Extractor, rows: pd.DataFrame, seed: int, folder: Path
+    matcher: Trainable,
+    extractor: Extractor,
+    rows: pd.DataFrame,
+    seed: int,
+    folder: Path,
+    devices: Devices = Devices(),
 ) -> Trainable:
-    dataset, crops = extractor.dataset, extractor.crops(matcher.crop, rows.index)
-    return matcher.fit(TrainingSet(crops, rows, dataset.name, dataset.population, seed), folder)
+    dataset, crops = extractor.dataset, mapped_crops(extractor, matcher.crop, rows)
+    place = extractor.cache, extractor.device, devices
+    return matcher.fit(
+        TrainingSet(crops, rows, dataset.name, dataset.population, seed, *place), folder
+    )
+
+
+def mapped_crops(extractor: Extractor, crop: Crop, rows: pd.DataFrame) -> np.ndarray:
+    """The rows' crops, from one cached file that need not fit in memory, and processes share."""
+    content = rows[["digest", *rows.columns.intersection(EYES)]].to_csv(index=False)
+    settings = extractor.fingerprint(), describe([extractor.faces, crop])
+    path = extractor.cache.entry("crops", *settings, content).with_suffix(".npy")
+    with FileLock(path.with_suffix(".lock")):
+        with suppress(OSError, ValueError, EOFError):  # not there yet, or cut short
+            return np.load(path, mmap_mode="c")
+        with atomic(path) as draft:
+            shape = len(rows), crop.height, crop.width, 3
+            crops = np.lib.format.open_memmap(draft, "w+", np.uint8, shape)
+            for at in range(0, len(rows), CROPS_AT_ONCE):
+                part = slice(at, at + CROPS_AT_ONCE)
+                crops[part] = extractor.crops(crop, rows.index[part])
+            crops.flush()
+            del crops
+        return np.load(path, mmap_mode="c")
 
 
 def ready(
@@ -62,7 +96,8 @@ def _fitted_once(
 ) -> Trainable:
     dataset, content = extractor.dataset, rows.drop(columns=["path", "file"]).to_csv(index=False)
     settings = (
-        describe([matcher, extractor.faces]),
+        matcher.recipe(extractor.cache),
+        describe(extractor.faces),
         extractor.fingerprint(),
         dataset.name,
         dataset.population,

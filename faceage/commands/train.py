@@ -1,13 +1,14 @@
 """`faceage train`: fit a matcher, or the quality measure, and save it."""
 
 from pathlib import Path
+from typing import Any
 
 from faceage.commands.fitting import fit, in_training_share, training_rows
 from faceage.data.dataset import Source
 from faceage.errors import FaceageError, require
 from faceage.extraction.extractor import Extractor
 from faceage.extraction.settings import Faces, Loader
-from faceage.matchers.contract import Matcher
+from faceage.matchers.contract import Card, Matcher
 from faceage.matchers.trainable import TrainableMatcher
 from faceage.progress import Stopwatch
 from faceage.quality.choice import Quality
@@ -15,6 +16,7 @@ from faceage.quality.rqs import RankedQuality
 from faceage.report.run_folder import Run, choose_folder, write_results, writing
 from faceage.settings import describe
 from faceage.storage.cache import Cache
+from faceage.training.settings import Devices
 
 
 def train(
@@ -24,6 +26,7 @@ def train(
     quality: Quality | None = None,
     faces: Faces = Faces(),
     loader: Loader = Loader(),
+    trainer: Devices = Devices(),
     train_share: float = 1.0,
     out: Path | None = None,
     cache: Path | None = None,
@@ -39,25 +42,52 @@ def train(
     require(
         not quality or quality.measure == "rqs", "Of the quality measures, only rqs is trained."
     )
+    if matcher is not None and not isinstance(matcher, TrainableMatcher):
+        raise FaceageError(
+            f"{type(matcher).__name__} is not a trainable matcher. To fine-tune a network, use "
+            "matcher=cnn with matcher.backbone.pretrained, as experiment=finetune_facenet does."
+        )
+    require(
+        matcher is None or matcher.weights is None,
+        "matcher.weights is for a matcher that is trained already. Leave it out to train one.",
+    )
+    require(
+        trainer.processes == 1 or (matcher is not None and matcher.distributed),
+        "Only matcher=cnn trains on several devices.",
+    )
     folder, store, stopwatch = choose_folder(out, "train"), Cache.at(cache), Stopwatch()
+    first = trainer.rank == 0
     extractor = Extractor(data.load(store), store, faces, loader, device)
     offered = in_training_share(extractor.dataset.images, train_share, seed)
+    if matcher is not None:
+        with stopwatch("faces"):
+            rows = training_rows(matcher, extractor, offered)
+        if not first:
+            fit(matcher, extractor, rows, seed, folder, trainer)
+            return Run(folder)
 
     with writing(folder, config) as draft:
         with stopwatch("training"):
-            if isinstance(matcher, TrainableMatcher):
-                rows = training_rows(matcher, extractor, offered)
-                card = fit(matcher, extractor, rows, seed, draft).card()
-                done = (
-                    f"Trained {card.name} on {card.training_set}. Use it with "
-                    f"matcher.weights={folder}"
-                )
-            elif matcher is None:
-                RankedQuality().fit(
-                    extractor.photos(offered.index[offered]), draft, seed, extractor.device
-                )
-                done = f"Trained the quality measure. Use it with quality.weights={folder}"
+            if matcher is None:
+                photos = extractor.photos(offered.index[offered])
+                RankedQuality().fit(photos, draft, seed, extractor.device)
+                results = {}
+                summary = [f"Trained the quality measure. Use it with quality.weights={folder}"]
             else:
-                raise FaceageError(f"{type(matcher).__name__} is not a trainable matcher.")
-        write_results({"seconds": stopwatch.seconds}, draft)
-    return Run(folder, [done])
+                fitted = fit(matcher, extractor, rows, seed, draft, trainer)
+                counts = {"images": len(rows), "subjects": rows["subject"].nunique()}
+                results = {"counts": counts, **fitted.results()}
+                summary = _summary(fitted.card(), results, folder)
+        write_results(results | {"seconds": stopwatch.seconds}, draft)
+    return Run(folder, summary)
+
+
+def _summary(card: Card, results: dict[str, Any], folder: Path) -> list[str]:
+    lines = [f"Trained {card.name} on {card.training_set}. Use it with matcher.weights={folder}"]
+    if results["validation"] is not None and (best := results.get("best")):
+        lines.append(
+            f"On the {results['validation_subjects']} of them held out for validation, the best "
+            f"weights (step {best['step']:,} of {results['last']['step']:,}) accept "
+            f"{results['validation']:.1%} of genuine pairs, averaged over FMRs from 0.1% to 10%."
+        )
+    return lines

@@ -52,18 +52,7 @@ class FaceNet(NetworkMatcher):
     crop: Crop = field(default_factory=lambda: Crop(160, 160, "box", margin=14))
 
     def prepared(self, cache: Cache, device: str) -> Self:
-        path = Path(self.weights).expanduser()
-        if release := RELEASES.get(self.weights):
-            path = download(
-                f"{RELEASE_URL}/{release.file}",
-                cache.folder("downloads") / release.file,
-                verify=release.verify,
-                otherwise="pass matcher.weights=FILE",
-            )
-        require(
-            path.is_file(),
-            f"matcher.weights={self.weights} is not a file, nor one of {', '.join(RELEASES)}.",
-        )
+        path = locate(self.weights, cache, "matcher.weights")
         require(min(self.crop.width, self.crop.height) >= 75, "FaceNet needs a crop of 75 pixels.")
         local = replace(self, weights=str(path))
         return replace(local, precision=local.chosen_precision(cache, device))
@@ -81,6 +70,20 @@ class FaceNet(NetworkMatcher):
 
     def network(self) -> nn.Module:
         return fold_batch_norms(load_inception(Path(self.weights)))
+
+
+def locate(weights: str, cache: Cache, key: str) -> Path:
+    """The file that the setting `key` names. A release is downloaded once."""
+    path = Path(weights).expanduser()
+    if release := RELEASES.get(weights):
+        path = download(
+            f"{RELEASE_URL}/{release.file}",
+            cache.folder("downloads") / release.file,
+            verify=release.verify,
+            otherwise=f"pass {key}=FILE",
+        )
+    require(path.is_file(), f"{key}={weights} is not a file, nor one of {', '.join(RELEASES)}.")
+    return path
 
 
 def load_inception(path: Path) -> nn.Module:

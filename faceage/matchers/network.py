@@ -20,8 +20,8 @@ from faceage.errors import FaceageError, require
 from faceage.matchers.contract import ImageMatcher, VectorMatcher, unit
 from faceage.settings import require_choice
 from faceage.storage.cache import Cache, Shelf
+from faceage.training.settings import PRECISIONS
 
-PRECISIONS = ["auto", "float32", "bfloat16", "float16"]
 FAITHFUL = 0.9997  # the least cosine with float32, on trial faces, at which `auto` reduces
 
 
@@ -76,6 +76,15 @@ def _fast_precision(device: str) -> str:
     if torch.device(device).type != "cpu":
         return "float16"
     return "bfloat16" if torch.cpu._is_avx512_bf16_supported() else "float32"
+
+
+def training_precision(precision: str, device: str) -> str:
+    """Settle `auto` for mixed-precision training, where bfloat16's range is worth the most."""
+    if precision != "auto":
+        return precision
+    if torch.device(device).type == "cuda":
+        return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
+    return _fast_precision(device) if torch.device(device).type == "cpu" else "float32"
 
 
 def read_tensors(path: Path) -> dict[str, torch.Tensor]:

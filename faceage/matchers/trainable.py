@@ -1,8 +1,7 @@
 """Matchers that learn from the user's images, and remember whose they were."""
 
 import dataclasses
-from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -12,22 +11,30 @@ import pandas as pd
 
 from faceage.errors import require
 from faceage.matchers.contract import Card, ImageMatcher
+from faceage.settings import describe
 from faceage.storage.cache import Cache
 from faceage.storage.digests import settings_digest
 from faceage.storage.saved import Saved
+from faceage.training.settings import Devices
 
 SHORT = 20  # hex digits of a remembered digest
 
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """Crops (n, h, w, 3), and their manifest rows with each file's `digest`."""
+    """Crops (n, h, w, 3), and their manifest rows with each file's `digest`.
+
+    The last three fields say where a long training runs, and keeps its checkpoints.
+    """
 
     crops: np.ndarray
     images: pd.DataFrame
     name: str
     population: str
     seed: int
+    cache: Cache = field(default_factory=lambda: Cache.at(None))
+    device: str = "cpu"
+    devices: Devices = field(default_factory=Devices)
 
 
 class TrainableMatcher(ImageMatcher):
@@ -35,11 +42,20 @@ class TrainableMatcher(ImageMatcher):
 
     kind: ClassVar[str]
     learned_with: ClassVar[tuple[str, ...]]  # settings that belong to the weights from then on
+    distributed: ClassVar[bool] = False  # it trains on several devices
     weights: Path | None
 
-    @abstractmethod
     def learn(self, training: TrainingSet) -> dict[str, np.ndarray]:
-        """The arrays to save."""
+        """The arrays to save. A matcher defines this, or else its own `fit`."""
+        raise NotImplementedError
+
+    def recipe(self, cache: Cache) -> object:
+        """All that fitting depends on, besides the training set."""
+        return describe(self)
+
+    def results(self) -> dict[str, Any]:
+        """What fitting measured. `validation`, if it has one, is higher for a better matcher."""
+        return {"validation": None}
 
     def training_rows(self, images: pd.DataFrame) -> pd.DataFrame:
         """Of the usable images on offer, those to learn from. Refuse here what cannot work."""
@@ -47,16 +63,23 @@ class TrainableMatcher(ImageMatcher):
 
     def fit(self, training: TrainingSet, folder: Path) -> Self:
         """Learn, save to `folder`, and return the fitted matcher."""
-        arrays, images = self.learn(training), training.images
+        self.save(self.learn(training), training, folder)
+        return self.with_weights(folder)
+
+    def save(
+        self, arrays: dict[str, np.ndarray], training: TrainingSet, folder: Path, **facts: Any
+    ) -> None:
+        """Write the arrays, with the settings, any more facts, and who was trained on."""
+        images = training.images
         settings: Any = self
         record = {
             "settings": {name: dataclasses.asdict(settings)[name] for name in self.learned_with},
+            **facts,
             "training_set": f"{images['subject'].nunique():,} subjects of {training.name}",
             "subjects": sorted(set(_subject_digests(images, training.population))),
             "images": sorted(set(images["digest"].str[:SHORT])),
         }
         Saved(folder, self.kind).write(record, arrays)
-        return self.with_weights(folder)
 
     def with_weights(self, folder: Path) -> Self:
         """This matcher with a folder's weights, and the settings that they were learned with."""

@@ -1,0 +1,141 @@
+"""A network trained or fine-tuned on the user's images: `matcher=cnn`."""
+
+import hashlib
+import shutil
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from filelock import FileLock
+from torch import nn
+
+from faceage.errors import require
+from faceage.faces.crop import Crop
+from faceage.matchers.backbones import DIMENSIONS, Backbone
+from faceage.matchers.contract import Card
+from faceage.matchers.facenet import fold_batch_norms
+from faceage.matchers.network import NetworkMatcher, load_strictly, training_precision
+from faceage.matchers.trainable import TrainableMatcher, TrainingSet
+from faceage.storage.cache import Cache
+from faceage.training.settings import Augmentation, Margin, Training
+
+LAST = "last"
+
+
+@dataclass(frozen=True)
+class CNN(TrainableMatcher, NetworkMatcher):
+    """With no `crop`, it takes the backbone's own. `precision` is that of extraction."""
+
+    kind = "cnn"
+    distributed = True
+    learned_with = ("backbone", "crop", "margin", "augmentation", "training")
+
+    weights: Path | None = None
+    precision: str = "auto"
+    backbone: Backbone = field(default_factory=Backbone)
+    crop: Crop | None = None  # type: ignore[assignment]
+    margin: Margin = field(default_factory=Margin)
+    augmentation: Augmentation = field(default_factory=Augmentation)
+    training: Training = field(default_factory=Training)
+
+    def __post_init__(self) -> None:
+        crop = self.crop or self.backbone.design.crop
+        self.backbone.require_fit(crop)
+        object.__setattr__(self, "crop", crop)
+
+    def training_rows(self, images: pd.DataFrame) -> pd.DataFrame:
+        from faceage.training.validation import held_out
+
+        held_out(images["subject"], self.training.validation_share, seed=0)
+        require(
+            not self.training.age_weight or images["age"].nunique() > 1,
+            "matcher.training.age_weight needs ages: an age column, or date and birth_date.",
+        )
+        return images
+
+    def recipe(self, cache: Cache) -> object:
+        origin = self.backbone.origin(cache)
+        return [super().recipe(cache), origin and origin.weights_sha256]
+
+    def fit(self, training: TrainingSet, folder: Path) -> Self:
+        """Save the best weights in `folder`, with the last ones and the logs in folders inside."""
+        from faceage.training import loop  # Lightning takes seconds to import
+
+        precision = training_precision(self.training.precision, training.device)
+        workspace = self._workspace(training, precision)
+        # The lock is per rank, so that a second run of the same command waits for the first.
+        with FileLock(f"{workspace}-{training.devices.rank}.lock"), torch.random.fork_rng([]):
+            learner = self.learner(training)
+            outcome = loop.run(learner, workspace, training.device, training.devices, precision)
+            if outcome is None:
+                return self
+            origin, design = self.backbone.origin(training.cache), self.backbone.design
+            facts = {
+                "normalization": {"channels": "RGB", "mean": design.mean, "sd": design.sd},
+                "pretrained": origin and asdict(origin),
+                "validation_subjects": learner.data.validation_subjects,
+            }
+            settled = replace(self, backbone=self.backbone.as_built(learner.embedder.backbone))
+            for trained, place in zip(outcome, (folder, folder / LAST), strict=True):
+                arrays = {name: tensor.numpy() for name, tensor in trained.weights.items()}
+                settled.save(arrays, training, place, **facts, metrics=trained.metrics)
+            if (workspace / loop.LOGS).is_dir():
+                shutil.copytree(workspace / loop.LOGS, folder / loop.LOGS, dirs_exist_ok=True)
+            shutil.rmtree(workspace)
+        return self.with_weights(folder)
+
+    def learner(self, training: TrainingSet) -> Any:
+        """The Lightning module, with its data module as `data`, as the seed starts them."""
+        from faceage.training.data import Crops
+        from faceage.training.module import Embedder, Learner
+
+        processes, design = training.devices.processes, self.backbone.design
+        data = Crops(training.crops, training.images, self.training, training.seed, processes)
+        torch.manual_seed(training.seed)
+        network, pretrained = self.backbone.to_train(training.cache), bool(self.backbone.pretrained)
+        embedder = Embedder(network, DIMENSIONS, design.mean, design.sd, pretrained)
+        return Learner(embedder, data, self.margin, self.augmentation, self.training)
+
+    def _workspace(self, training: TrainingSet, precision: str) -> Path:
+        """Where the checkpoint goes: under all that the weights depend on."""
+        bare = replace(self, precision="auto", training=replace(self.training, loggers=[]))
+        pixels = hashlib.sha256(np.ascontiguousarray(training.crops).data).hexdigest()
+        labels = training.images[["subject", "age"]].to_csv(index=False)
+        hardware = torch.device(training.device).type, training.devices.processes, precision
+        return training.cache.entry(
+            "checkpoints", bare.recipe(training.cache), pixels, labels, training.seed, hardware
+        )
+
+    def results(self) -> dict[str, Any]:
+        best, last = (
+            m.record["metrics"] for m in (self, self.with_weights(self._saved.folder / LAST))
+        )
+        subjects = {"validation_subjects": self.record["validation_subjects"]}
+        return {"validation": best.get("validation"), **subjects, "best": best, "last": last}
+
+    def prepared(self, cache: Cache, device: str) -> Self:
+        fitted = super().prepared(cache, device)
+        return replace(fitted, precision=fitted.chosen_precision(cache, device))
+
+    def card(self) -> Card:
+        card, origin = super().card(), self.record["pretrained"]
+        if not origin:
+            return replace(card, name=self.backbone.design.title)
+        first = origin["training_set"].replace("not known", "a set that is not known")
+        return replace(
+            card,
+            name=f"Fine-tuned {origin['name']}",
+            training_set=f"{first}, then {card.training_set}",
+            license="those of its pretrained weights and its training set",
+        )
+
+    def network(self) -> nn.Module:
+        state = {name: torch.tensor(array) for name, array in self.arrays.items()}
+        return fold_batch_norms(load_strictly(self.backbone.build, state, str(self.weights)))
+
+    def standardize(self, pixels: torch.Tensor) -> torch.Tensor:
+        normalization = self.record["normalization"]
+        return (pixels - normalization["mean"]) / normalization["sd"]

@@ -1,0 +1,1 @@
+"""Train an embedding network with Lightning: data, margins, heads and the loop."""

@@ -1,0 +1,53 @@
+"""The Lightning trainer for one device, or for several through DDP."""
+
+from contextlib import ExitStack
+from typing import Any
+
+import torch
+from lightning.pytorch import Trainer
+from lightning.pytorch.plugins.environments import (
+    LightningEnvironment,
+    SLURMEnvironment,
+    TorchElasticEnvironment,
+)
+from lightning.pytorch.strategies import DDPStrategy
+
+from faceage.errors import require
+from faceage.extraction.trainer import quiet_lightning, trainer_on
+from faceage.training.settings import Devices
+
+
+class _Spawned(DDPStrategy):
+    """Starts workers that run the loop alone, so neither the command nor a sweep is repeated."""
+
+    def __init__(self) -> None:
+        super().__init__(start_method="spawn")
+
+    def setup_environment(self) -> None:
+        self._quiet = ExitStack()  # a worker inherits no log levels, and ends with the loop
+        self._quiet.enter_context(quiet_lightning())
+        super().setup_environment()
+
+
+def trainer_across(device: str, devices: Devices, plugins: list[Any], **options: Any) -> Trainer:
+    """A trainer on these devices. The loaders must take each process's share themselves."""
+    environment: Any = LightningEnvironment()
+    if devices.processes > 1:
+        require(
+            device in ("cpu", "cuda"),
+            f"Several devices need device=cuda or device=cpu, not {device}. Choose GPUs with "
+            "CUDA_VISIBLE_DEVICES.",
+        )
+        require(
+            device == "cpu" or devices.devices <= torch.cuda.device_count(),
+            f"trainer.devices is {devices.devices}, and this process sees "
+            f"{torch.cuda.device_count()} GPUs.",
+        )
+        if devices.launcher == "srun":
+            environment = SLURMEnvironment(auto_requeue=False)
+        elif devices.launcher == "torchrun":
+            environment = TorchElasticEnvironment()
+        strategy = DDPStrategy() if devices.launcher else _Spawned()
+        options |= {"devices": devices.devices, "num_nodes": devices.num_nodes}
+        options |= {"strategy": strategy, "use_distributed_sampler": False}
+    return trainer_on(device, plugins=[environment, *plugins], **options)

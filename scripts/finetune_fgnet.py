@@ -1,0 +1,107 @@
+"""Fine-tune FaceNet on half of FG-NET's subjects, and print the tables of docs/training.md."""
+
+import argparse
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from faceage.analysis.resampling import Estimate, Resamples, estimate
+from faceage.analysis.thresholds import OperatingPoint, operating_point
+from faceage.data.protocol import ADULTS, ALL, Selection
+from faceage.matchers.facenet import FaceNet
+from faceage.scoring.genuine import genuine_table
+from faceage.scoring.impostors import summarize
+from faceage.scoring.pairs import AllPairs
+from faceage.scoring.scorer import scorer
+
+FMR, REPLICATES = 0.01, 2000
+AGE_WEIGHTS = {"Fine-tuned": 0.0, "Age-aware": 1.0}
+LAPSES = {"All": (0, 99), "Under 10": (0, 10), "10 to 19": (10, 20), "20 or more": (20, 99)}
+CONTRASTS = [("Fine-tuned", "Untouched"), ("Age-aware", "Fine-tuned")]
+
+
+@dataclass(frozen=True)
+class Errors:
+    """One matcher's genuine scores and threshold, under resamples that all matchers share."""
+
+    genuine: pd.DataFrame
+    point: OperatingPoint
+    resamples: Resamples
+
+    @classmethod
+    def of(cls, images: pd.DataFrame, embeddings: np.ndarray) -> "Errors":
+        scores = scorer(FaceNet(), embeddings[images.index])  # all three compare by cosine
+        resamples = Resamples.draw(pd.Index(images["subject"]), REPLICATES, seed=0)
+        impostors = summarize(AllPairs(images["subject"], scores), FMR)
+        point = operating_point(FMR, impostors, resamples)
+        return cls(genuine_table(images, scores), point, resamples)
+
+    def rows(self, lapses: tuple[int, int]) -> pd.DataFrame:
+        return self.genuine[self.genuine["lapse_years"].between(*lapses, "left")]
+
+    def replicates(self, lapses: tuple[int, int]) -> np.ndarray:
+        """The FNMR in each replicate, at that replicate's own threshold."""
+        rows = self.rows(lapses)
+        weights = self.resamples.of(rows["subject"])
+        rejected = rows["score"].to_numpy() < self.point.replicates[:, None]
+        with np.errstate(invalid="ignore"):
+            return (weights * rejected).sum(axis=1) / weights.sum(axis=1)
+
+
+def table(errors: dict[str, Errors]) -> str:
+    def cell(value: Estimate, sign: str = "") -> str:
+        return "{:{s}.0f} ({:{s}.0f} to {:{s}.0f})".format(*100 * np.array(value), s=sign)
+
+    contrasts = [f"{first} less {second.lower()}" for first, second in CONTRASTS]
+    lines = [["Lapse, years", "Pairs (subjects)", *errors, *contrasts]]
+    lines.append(["---"] * len(lines[0]))
+    for label, lapses in LAPSES.items():
+        rates = {name: own.point.fnmr(own.rows(lapses)) for name, own in errors.items()}
+        changes = [
+            estimate(
+                rates[first].value - rates[second].value,
+                errors[first].replicates(lapses) - errors[second].replicates(lapses),
+            )
+            for first, second in CONTRASTS
+        ]
+        rows = errors["Untouched"].rows(lapses)
+        size = f"{len(rows)} ({rows['subject'].nunique()})"
+        lines.append([label, size, *map(cell, rates.values()), *(cell(c, "+") for c in changes)])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--weights", default="casia-webface", help="a release's name, or a file")
+    parser.add_argument("--out", type=Path, default=Path("runs/finetune-fgnet"))
+    parser.add_argument("settings", nargs="*", help="such as data.path=FOLDER cache=FOLDER seed=1")
+    options = parser.parse_args()
+
+    def faceage(command: str, name: str, *words: str) -> Path:
+        if not (out := options.out / f"{command}-{name.lower()}").exists():
+            line = [command, "data=fgnet", *words, *options.settings, f"out={out}"]
+            subprocess.run([sys.executable, "-m", "faceage", *line], check=True, stdout=sys.stderr)
+        return out
+
+    runs = {"Untouched": faceage("embed", "untouched", f"matcher.weights={options.weights}")}
+    for name, weight in AGE_WEIGHTS.items():
+        recipe = ["experiment=finetune_facenet", f"matcher.backbone.pretrained={options.weights}"]
+        recipe += ["train_share=0.5", f"matcher.training.age_weight={weight}"]
+        model = faceage("train", name, *recipe)
+        runs[name] = faceage("embed", name, "matcher=cnn", f"matcher.weights={model}")
+
+    images = pd.read_parquet(runs["Fine-tuned"] / "images.parquet")
+    unseen = Selection(images[(images["status"] == "ok") & ~images["trained_on"]])
+    embeddings = {name: np.load(run / "embeddings.npy") for name, run in runs.items()}
+    for name, protocol in {"all": ALL, "adults": ADULTS}.items():
+        studied = protocol.select(unseen).images
+        print(f"\nprotocol={name}: {len(studied)} images, {studied['subject'].nunique()} subjects")
+        print(table({name: Errors.of(studied, own) for name, own in embeddings.items()}))
+
+
+if __name__ == "__main__":
+    main()
