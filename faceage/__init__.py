@@ -10,6 +10,7 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "commands.analyze": ["analyze"],
+    "commands.benchmark": ["benchmark"],
     "commands.check": ["check"],
     "commands.demo": ["demo"],
     "commands.embed": ["embed"],

@@ -60,10 +60,10 @@ def _run(command: str, words: list[str]) -> None:
         hydra.main(str(CONFIGS), command, version_base="1.3")(lambda c: _job(command, c))()
     except KeyboardInterrupt:
         _fail("Interrupted. Finished work is cached, so the same command goes on from here.", 130)
-    except (FaceageError, OSError) as error:
-        _fail(str(error))
     except (HydraException, OmegaConfBaseException) as error:
         _fail(_reworded(error, command))
+    except (FaceageError, OSError) as error:
+        _fail(str(error))
 
 
 def _job(command: str, config: Any) -> None:
@@ -91,8 +91,12 @@ def _quoted(word: str) -> str:
     from hydra.errors import HydraException
 
     key, equals, value = word.partition("=")
-    if not equals or word.startswith("-"):
+    if word.startswith(("-", "~")):
         return word
+    if not equals and not {"--cfg", "--info", "--package"} & set(sys.argv):
+        _fail(
+            f"Settings are written key=value, and {word!r} has no key. Quote a value with spaces."
+        )
     if key.startswith("analysis.models."):  # the user names these keys
         key = f"++{key}"
     try:

@@ -17,6 +17,14 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("there is no CUDA device")
+
+
 def from_environment(name):
     if not os.environ.get(name):
         pytest.skip(f"{name} is not set")
@@ -33,6 +41,12 @@ def real_data():
 def real_weights():
     """FaceNet trained on CASIA-WebFace."""
     return from_environment("FACEAGE_TEST_WEIGHTS")
+
+
+@pytest.fixture(scope="session")
+def oracles():
+    """The folder with lme4_reference.R and simulate_scores.py."""
+    return from_environment("FACEAGE_TEST_ORACLES")
 
 
 @pytest.fixture(scope="session")

@@ -49,7 +49,9 @@ class Model:
         y = (design.rows["score"].to_numpy() - center) / sd
         mixed = MixedModel(y, *design.matrices(design.rows), subject)
         fit = mixed.fit()
-        require(fit.converged[0], "its likelihood has no peak: the scores lie on exact lines")
+        require(
+            fit.residual[0] > 1e-14, "its likelihood has no peak: the scores lie on exact lines"
+        )
         return cls(formula, design, center, sd, fit, mixed.refit(resamples.of(subjects)))
 
     @property

@@ -26,7 +26,8 @@ def context_of(
 ) -> Context:
     dataset, images = extractor.dataset, selection.images
     if not set(EYES) <= set(images):
-        images = images.join(acquired.table()[LANDMARKS[:4]].set_axis(EYES, axis=1), lsuffix="_own")
+        found = acquired.table()
+        images = images.assign(**{eye: found[at] for eye, at in zip(EYES, LANDMARKS, strict=False)})
 
     def photographs(paths: list[str]) -> np.ndarray:
         rows = images.index[pd.Index(images["path"]).get_indexer(paths)]

@@ -120,7 +120,6 @@ class ScoreFile:
             dtype={name: float if name == "score" else "str" for name in self.columns},
             keep_default_na=False,
             na_values={"score": ["", "nan", "NaN", "NA"]},
-            float_precision="round_trip",  # so that equal numbers in two files tie
             chunksize=ROWS_AT_ONCE,
         ) as chunks:
             for chunk in chunks:

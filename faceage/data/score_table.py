@@ -41,8 +41,9 @@ def read_genuine(scores: ScoreFile | pd.DataFrame, distance: bool = False) -> pd
     require(genuine["score"].notna().any(), f"{table.source} has no score.")
     if distance:
         genuine[genuine.columns.intersection(["score", "best_impostor"])] *= -1
+    genuine = genuine.dropna(axis=1, how="all")
     order = [name for name in ("subject", "lapse_years", "probe_path", "score") if name in genuine]
-    return genuine.dropna(axis=1, how="all").sort_values(order, ignore_index=True)
+    return genuine.sort_values(order, ignore_index=True)
 
 
 def _from_lines(file: ScoreFile) -> Table:

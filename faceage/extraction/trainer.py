@@ -1,6 +1,7 @@
 """A Lightning trainer that writes nothing and says nothing of its own."""
 
 import logging
+import signal
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -28,7 +29,8 @@ def trainer_on(device: str, **options: Any) -> Trainer:
 
 @contextmanager
 def quiet_lightning() -> Iterator[None]:
-    """Hold back Lightning's banners and tips."""
+    """Hold back Lightning's banners and tips, and undo its turning Ctrl-C into an exit."""
+    on_interrupt = signal.getsignal(signal.SIGINT)
     loggers = [logging.getLogger(f"lightning.{part}") for part in ("pytorch", "fabric")]
     levels = [logger.level for logger in loggers]
     with warnings.catch_warnings():
@@ -37,6 +39,11 @@ def quiet_lightning() -> Iterator[None]:
             for logger in loggers:
                 logger.setLevel(logging.ERROR)
             yield
+        except SystemExit as stop:
+            if isinstance(stop.__context__, KeyboardInterrupt):
+                signal.signal(signal.SIGINT, on_interrupt)
+                raise KeyboardInterrupt from None
+            raise
         finally:
             for logger, level in zip(loggers, levels, strict=True):
                 logger.setLevel(level)

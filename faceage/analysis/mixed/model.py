@@ -10,7 +10,9 @@ from faceage.analysis.mixed.newton import Objective, hessians, minimize
 from faceage.errors import FaceageError, require
 
 BOUNDARY = 1e-4  # a random effect's SD below this share of the residual's counts as zero
-FEW_SUBJECTS = 150  # with fewer, the likelihood may have several peaks, so more starts are tried
+# With few subjects the likelihood may have several peaks. Below each number of subjects, so many
+# further starts are tried for the fit, and for each replicate.
+STARTS = [(20, 40, 10), (40, 40, 2), (150, 20, 0), (np.inf, 4, 0)]
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,9 @@ class MixedModel:
         self._least_squares = x.T @ y / len(y)
         self._likelihood = Likelihood(y - x @ self._least_squares, x, z, subject)
         self._everyone = np.ones((1, len(self._likelihood.sizes)), np.uint8)
-        self._few = self._everyone.size < FEW_SUBJECTS
+        _, self._fit_starts, self._refit_starts = next(
+            s for s in STARTS if s[0] > self._everyone.size
+        )
         require(
             self._likelihood.identified(self._everyone)[0],
             f"no subject has more than {z.shape[1]} genuine scores, so differences between "
@@ -59,9 +63,9 @@ class MixedModel:
             return Fits(*(field[:0] for field in astuple(self.fit())))
         root, _ = self._optimum
         spectrum, axes = np.linalg.eigh(unpack(root[0]))
-        if self._few or np.abs(spectrum).min() < 0.1:
+        if self._refit_starts or np.abs(spectrum).min() < 0.1:
             inside = pack(axes * np.maximum(np.abs(spectrum), 0.1) @ axes.T)
-            starts, hessian = np.vstack([inside, *self._starts(4 if self._few else 0)]), None
+            starts, hessian = np.vstack([inside, *self._starts(self._refit_starts)]), None
         else:
             objective, first = self._objective(self._everyone, 1), np.zeros(1, int)
             starts, hessian = root, hessians(objective, root, first, objective(root, first)[1])[0]
@@ -70,7 +74,7 @@ class MixedModel:
     @cached_property
     def _optimum(self) -> tuple[np.ndarray, np.ndarray]:
         identity = pack(np.eye(len(self._z_basis)))
-        starts = np.vstack([identity, *self._starts(40 if self._few else 4)])
+        starts = np.vstack([identity, *self._starts(self._fit_starts)])
         return self._search(self._everyone, starts)
 
     def _starts(self, count: int) -> list[np.ndarray]:

@@ -13,7 +13,7 @@ from faceage.scoring.tail import FIRM
 CI = "95% interval "
 ADULT = 18
 FEW_SUBJECTS = 100
-MISFIT = 1.5  # the ratio of observed to modeled FNMR, either way, that is worth a caution
+MISFIT = 2  # the ratio of observed to modeled FNMR, either way, that is worth a caution
 
 
 def headline(study: Study, matcher: str) -> str:

@@ -1,0 +1,76 @@
+"""FaceNet against plain facenet-pytorch."""
+
+import numpy as np
+import pytest
+import torch
+from facenet_pytorch import InceptionResnetV1, fixed_image_standardization
+
+from faceage.data.fgnet import FGNet
+from faceage.errors import FaceageError
+from faceage.extraction.extractor import Extractor
+from faceage.matchers import network
+from faceage.matchers.facenet import FaceNet
+from faceage.storage.cache import Cache
+from tests.matchers.samples.facenet import random_network
+
+
+def plain(model, crops):
+    with torch.no_grad():
+        pixels = torch.from_numpy(crops).permute(0, 3, 1, 2).float()
+        return torch.cat(
+            [model(fixed_image_standardization(part)) for part in pixels.split(32)]
+        ).numpy()
+
+
+@pytest.fixture(scope="module")
+def random_weights(tmp_path_factory):
+    model, path = random_network(), tmp_path_factory.mktemp("weights") / "random.pt"
+    torch.save(model.state_dict(), path)
+    return model, path
+
+
+def test_folded_batch_norms_change_nothing(random_weights, cohort, cache):
+    model, path = random_weights
+    matcher = FaceNet(str(path), "float32").prepared(cache, "cpu")
+    crops = Extractor(cohort, cache).crops(matcher.crop, cohort.images.index[:6])
+    np.testing.assert_allclose(matcher.extractor("cpu")(crops), plain(model, crops), atol=2e-4)
+
+
+def test_default_embeddings_of_fgnet_match_plain_float32(real_data, real_weights, cache):
+    model = InceptionResnetV1().eval()
+    model.load_state_dict(torch.load(real_weights))
+    extractor = Extractor(FGNet(real_data / "FGNET").load(cache), cache, requested_device="cpu")
+    matcher = FaceNet(str(real_weights)).prepared(cache, "cpu")
+    found = extractor.run([matcher])
+    ok = found.faces["status"] == "ok"
+    expected = plain(model, extractor.crops(matcher.crop, extractor.images.index[ok]))
+    assert np.vecdot(found.arrays[0][ok], expected).min() >= 0.9995
+
+
+def test_precision_is_not_reduced_where_the_result_would_not_hold(
+    random_weights, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(network, "_fast_precision", lambda device: "bfloat16")
+    matcher = FaceNet(str(random_weights[1]))
+    monkeypatch.setattr(network, "FAITHFUL", 1 - 1e-6)
+    assert matcher.prepared(Cache(tmp_path), "cpu").precision == "float32"
+    monkeypatch.setattr(network, "FAITHFUL", 0.0)
+    assert matcher.prepared(Cache(tmp_path), "cpu").precision == "bfloat16"
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (lambda state: dict(list(state.items())[1:]), "does not hold this network's weights"),
+        (lambda state: {"epoch": 3}, "other than a state dict"),
+        (lambda state: torch.nn.Linear(1, 1), "plain tensors"),
+    ],
+)
+def test_other_files_are_refused_and_never_replaced_by_random_weights(
+    random_weights, tmp_path, content, cause
+):
+    torch.save(content(random_weights[0].state_dict()), tmp_path / "other.pt")
+    with pytest.raises(FaceageError, match=cause):
+        FaceNet(str(tmp_path / "other.pt"), "float32").prepared(Cache(tmp_path), "cpu").extractor(
+            "cpu"
+        )
