@@ -56,15 +56,15 @@ def train(
         "Only matcher=cnn trains on several devices.",
     )
     folder, store, stopwatch = choose_folder(out, "train"), Cache.at(cache), Stopwatch()
-    first = trainer.rank == 0
+    rank = trainer.rank
     extractor = Extractor(data.load(store), store, faces, loader, device)
     offered = in_training_share(extractor.dataset.images, train_share, seed)
     if matcher is not None:
         with stopwatch("faces"):
             rows = training_rows(matcher, extractor, offered)
-        if not first:
+        if rank:
             fit(matcher, extractor, rows, seed, folder, trainer)
-            return Run(folder)
+            return Run(folder, [f"Process {rank} is done. Process 0 writes the model."])
 
     with writing(folder, config) as draft:
         with stopwatch("training"):

@@ -127,7 +127,7 @@ class CNN(TrainableMatcher, NetworkMatcher):
         first = origin["training_set"].replace("not known", "a set that is not known")
         return replace(
             card,
-            name=f"Fine-tuned {origin['name']}",
+            name=f"{origin['name']} (fine-tuned)",
             training_set=f"{first}, then {card.training_set}",
             license="those of its pretrained weights and its training set",
         )

@@ -50,7 +50,10 @@ def run(
             logger=[_logger(name, workspace / LOGS) for name in learner.settings.loggers] or False,
         )
         resume = checkpoint if _resumable(checkpoint) else None
-        trainer.fit(learner, datamodule=learner.data, ckpt_path=resume)
+        try:
+            trainer.fit(learner, datamodule=learner.data, ckpt_path=resume)
+        except SystemExit as stop:  # Lightning's answer to a signal; to SIGTERM, with status 0
+            raise KeyboardInterrupt from stop
     if devices.rank:
         return None
 
