@@ -3,11 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from faceage.errors import require
 from faceage.faces.crop import Crop
+from faceage.matchers.identity import code_digest, content, is_builtin, is_plain, unrepeatable
 from faceage.settings import describe
 from faceage.storage.cache import Cache
 
@@ -21,23 +23,30 @@ class Card:
     license: str = "not known"
     weights_sha256: str | None = None
 
+    def origin(self) -> str:
+        text = f"Matcher: {self.name}. Training set: {self.training_set}. License: {self.license}."
+        return f"{text} SHA-256: {self.weights_sha256}." if self.weights_sha256 else text
+
 
 class Matcher(ABC):
     """Scores templates, which are the rows of an array. A higher score means more alike."""
 
     symmetric: ClassVar[bool] = True  # if not, impostor pairs are scored in both orders
 
-    @abstractmethod
     def card(self) -> Card:
         """The name and origin of the matcher."""
+        return Card(type(self).__name__)
 
     @abstractmethod
     def compare(self, references: np.ndarray, probes: np.ndarray) -> np.ndarray:
         """The scores (n, m) of n reference templates against m probe templates."""
 
     def usable(self, templates: np.ndarray) -> np.ndarray:
-        """Which templates can be scored."""
-        return np.isfinite(templates).all(axis=tuple(range(1, templates.ndim)))
+        """Which templates can be scored: finite floats, or anything else that is not all zeros."""
+        rows = np.ascontiguousarray(templates).reshape(len(templates), -1)
+        if rows.dtype.kind in "fc":
+            return np.isfinite(rows).all(axis=1)
+        return np.count_nonzero(rows.view(np.uint8), axis=1) > 0
 
 
 class VectorMatcher(Matcher):
@@ -61,9 +70,23 @@ class VectorMatcher(Matcher):
 
 
 class ImageMatcher(Matcher):
-    """A matcher that makes its templates from face crops. Write it as a frozen dataclass."""
+    """A matcher that makes its templates from face crops. Best as a frozen dataclass."""
 
     crop: Crop
+    _code: ClassVar[str | None]
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # Read on import, since a file edited later is not the code that this process runs.
+        cls._code = code_digest(cls)
+
+    def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
+        if cls.__init__ is object.__init__:
+            require(not arguments and not keywords, f"{cls.__name__} takes no settings.")
+        matcher = super().__new__(cls)
+        if "__dataclass_fields__" not in vars(cls):  # it may keep no trace of its arguments
+            vars(matcher)["_given"] = [arguments, keywords]
+        return matcher
 
     def prepared(self, cache: Cache, device: str) -> Self:
         """A copy with its weights at hand and every automatic setting decided."""
@@ -79,7 +102,18 @@ class ImageMatcher(Matcher):
     def fingerprint(self) -> object:
         """All that the templates depend on. The weights count by content, not by path."""
         digest = self.card().weights_sha256
-        return describe(self) | ({"weights": digest} if digest else {})
+        return self.identity() | ({"weights": digest} if digest else {})
+
+    def identity(self) -> dict[str, Any]:
+        """The class and its settings; for a user's class, also its code and the files it names."""
+        if is_builtin(type(self)):
+            return describe(self)
+        if "_given" in vars(self):
+            state = {name: value for name, value in vars(self).items() if is_plain(value)}
+            settings = [vars(self)["_given"], self.crop, dict(sorted(state.items()))]
+        else:
+            settings = [self]
+        return describe(self) | {"_code": self._code or unrepeatable(), "_set": content(settings)}
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:

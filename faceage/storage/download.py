@@ -1,11 +1,14 @@
-"""Fetch a file once, and keep it only after it is verified."""
+"""Fetch a file once, from a URL or from the Hugging Face hub."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
-from faceage.errors import FaceageError
+from faceage.errors import FaceageError, require
 from faceage.progress import working
 from faceage.storage.atomic import atomic
+
+HUB = "hf://"
 
 
 def download(url: str, target: Path, *, verify: Callable[[Path], object], otherwise: str) -> Path:
@@ -30,3 +33,27 @@ def download(url: str, target: Path, *, verify: Callable[[Path], object], otherw
             f"Fetch {url}\nand save it as {target}\nor {otherwise}."
         ) from error
     return target
+
+
+def from_hub(address: str, folder: Path, *, otherwise: str) -> Path:
+    """The file `hf://OWNER/MODEL/FILE`, kept in `folder`.
+
+    A copy that is already there is used without asking the hub, so a study's weights never change
+    under it.
+    """
+    from huggingface_hub import hf_hub_download
+
+    parts = address.removeprefix(HUB).split("/", 2)
+    require(len(parts) == 3 and all(parts), f"{address} is not of the form {HUB}OWNER/MODEL/FILE.")
+    model, file = "/".join(parts[:2]), parts[2]
+    try:
+        with suppress(FileNotFoundError):
+            return Path(hf_hub_download(model, file, cache_dir=folder, local_files_only=True))
+        with working(f"Downloading {model}"):
+            return Path(hf_hub_download(model, file, cache_dir=folder))
+    except Exception as error:  # which library's errors these are depends on the hub's version
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise FaceageError(
+            f"Could not get {file} ({cause}).\n"
+            f"Fetch it from https://huggingface.co/{model}\nand {otherwise}."
+        ) from error
