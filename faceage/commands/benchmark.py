@@ -1,6 +1,7 @@
 """`faceage benchmark`: check a matcher against its published figure on a pair list."""
 
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -62,7 +63,8 @@ def benchmark(
     with writing(folder, config | acquired.config()) as draft:
         with stopwatch("report"):
             cautions = _cautions(acquired, listed, int(trained_on.sum()))
-            summary = write_benchmark(found, acquired.matcher.card(), cautions, draft)
+            crops = cast(ImageMatcher, acquired.matcher).input_form(faces.cropped)
+            summary = write_benchmark(found, acquired.matcher.card(), crops, cautions, draft)
             table = listed.pairs.join(found.pairs[["score"]]).assign(trained_on=trained_on)
             table["correct"] = found.pairs["correct"].astype("boolean")
             table.to_parquet(draft / "pairs.parquet", index=False)

@@ -99,6 +99,18 @@ class ImageMatcher(Matcher):
         Crops come as (n, height, width, 3). A row of NaN means that a crop gave no template.
         """
 
+    def input_form(self, cropped: bool) -> str:
+        """A sentence for the report. `cropped` says that the images were only resized."""
+        placed = {"box": "cut by the face's box", "eyes": "aligned by the eyes"}
+        how = placed.get(self.crop.align, "aligned by five landmarks")
+        how += f" with a margin of {self.crop.margin}" * bool(self.crop.margin)
+        order = "BGR" if getattr(self, "channels", None) == "bgr" else "RGB"
+        return (
+            f"The matcher was given {order} crops of "
+            f"{self.crop.width} x {self.crop.height} pixels, "
+            f"{'resized from whole images' if cropped else how}."
+        )
+
     def fingerprint(self) -> object:
         """All that the templates depend on. The weights count by content, not by path."""
         digest = self.card().weights_sha256

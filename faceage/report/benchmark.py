@@ -22,7 +22,9 @@ METHOD = (
 )
 
 
-def write_benchmark(found: Tenfold, card: Card, cautions: list[str], folder: Path) -> list[str]:
+def write_benchmark(
+    found: Tenfold, card: Card, crops: str, cautions: list[str], folder: Path
+) -> list[str]:
     """Write the page, and return its answer with what qualifies it."""
     accuracy, points = found.accuracy, found.operating_points
     headline = (
@@ -60,7 +62,7 @@ def write_benchmark(found: Tenfold, card: Card, cautions: list[str], folder: Pat
         Section("", [Text(rates), *map(Caution, cautions)]),
         Section("TAR at FMR", [curve, *table("tar", "Over all folds.", usable, by_rate)]),
         Section("Folds", table("folds", "Each at the others' threshold.", found.folds, by_fold)),
-        Section("Methods", [Text(METHOD), Text(card.origin())]),
+        Section("Methods", [Text(METHOD), Text(f"{card.origin()} {crops}")]),
     ]
     write_page(Page("Pair benchmark", headline, sections), folder)
     return [f"{headline} {rates}", *cautions]

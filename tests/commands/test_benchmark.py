@@ -60,6 +60,7 @@ def test_scores_are_the_matchers_own_and_failures_count(
     assert not table["correct"][[0, 79]].any()
     assert results["accuracy"]["mean"] == pytest.approx(table["correct"].sum() / 80)
     assert pairs["path_a"][0] not in run.report.read_text()
+    assert "RGB crops of 16 x 16 pixels, aligned by the eyes" in run.report.read_text()
 
     manifest = Manifest(cohort.root / "manifest.csv")
     embedded = embed(manifest, Vendor(), cache=cache.root, out=tmp_path / "embedded")

@@ -100,10 +100,10 @@ def test_arrays_files_and_attributes_count_by_content(tmp_path):
         before = Tuned(named).fingerprint()
         (tmp_path / "model").write_text("newer")
         assert Tuned(named).fingerprint() != before
-    matcher = Vendor()
-    assert matcher.fingerprint() == Vendor().fingerprint()
+    matcher = Echo()
+    assert matcher.fingerprint() == Echo().fingerprint()
     matcher.mode = "fast"
-    assert matcher.fingerprint() != Vendor().fingerprint()
+    assert matcher.fingerprint() != Echo().fingerprint()
 
 
 def test_a_class_with_no_source_file_never_hits_the_cache():

@@ -1,6 +1,7 @@
 """A vendor's matcher: compressed templates of varying length, and a score that is no product."""
 
 import zlib
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
@@ -14,14 +15,13 @@ def levels(template):
     return np.frombuffer(zlib.decompress(template), np.uint8).astype(int)
 
 
+@dataclass(frozen=True)
 class Vendor(OpaqueMatcher):
-    crop = Crop(16, 16, "eyes")
-
-    def __init__(self, step: int = 4):
-        self._coarsen = lambda gray: gray // step  # the argument is kept nowhere in sight
+    step: int = 4
+    crop: Crop = field(default_factory=lambda: Crop(16, 16, "eyes"))
 
     def template(self, crop):
-        return zlib.compress(self._coarsen(crop[..., 1]).tobytes())
+        return zlib.compress((crop[..., 1] // self.step).tobytes())
 
     def match(self, reference, probe):
         difference = levels(reference) - levels(probe)
