@@ -92,14 +92,15 @@ def methods(context: Context) -> list[str]:
         contrast.get(design.pixels.contrast, "left at its own contrast"),
     ]
     return [
-        f"Each face was {', '.join(steps[:-1])} and {steps[-1]}. Group labels are the data's own. "
-        f"A search ranks the enrolled images by Euclidean distance, and succeeds at rank "
-        f"{design.rank} or better. A tie counts against the probe.",
+        f"Each face was {', '.join(steps[:-1])} and {steps[-1]}. Group labels came from the data. "
+        f"Of {design.test_subjects} test subjects a group, each one's earliest image was enrolled. "
+        "A search ranks the enrolled images by Euclidean distance, and succeeds at rank "
+        f"{design.rank} or better.",
         "The paper does not state the following, so they are this experiment's choices. "
         f"Identification, like routing, was repeated in {plural(design.draws, 'seeded draw')}. "
-        f"Each took {design.test_subjects} test subjects a group, enrolled each one's earliest "
-        "image (with no dates, the first by path), and chose one of their others at random as the "
-        f"probe. Every space has {plural(design.components, 'component')}. A group's space was "
+        "With no dates, a subject's first image by path was enrolled. The probe was one of their "
+        "others, at random, and a tie counted against it. "
+        f"Every space has {plural(design.components, 'component')}. A group's space was "
         f"trained on one image each of {design.training_subjects} of its subjects, none of them "
         f"tested in that draw, and the blended space on {design.training_subjects} of those "
         "images, taken evenly from the groups. The random space is a random orthonormal basis.",
@@ -110,6 +111,6 @@ def methods(context: Context) -> list[str]:
         "Intervals are 95% and are over subjects, since draws overlap: all of a subject's probes "
         "count as one cluster, and the variation that a draw's probes share is added. Differences "
         "are paired on the same probes. The intervals allow for who was searched for, but not for "
-        "which other people were at hand to train the spaces and fill the galleries, and they are "
-        "not adjusted for the number of comparisons.",
+        "which other people were at hand to train the spaces and fill the galleries, so they can "
+        "be somewhat too narrow. They are not adjusted for the number of comparisons.",
     ]
