@@ -19,9 +19,10 @@ from faceage.scoring.pairs import AllPairs
 from faceage.scoring.scorer import scorer
 
 FMR, REPLICATES = 0.01, 2000
-AGE_WEIGHTS = {"Fine-tuned": 0.0, "Age-aware": 1.0}
+AGE_WEIGHTS = [0, 1, 20]
 LAPSES = {"All": (0, 99), "Under 10": (0, 10), "10 to 19": (10, 20), "20 or more": (20, 99)}
-CONTRASTS = [("Fine-tuned", "Untouched"), ("Age-aware", "Fine-tuned")]
+# Runs peak at different steps, so the age head's effect is read from their last weights.
+CONTRASTS = [("0, best", "Untouched"), ("1, last", "0, last"), ("20, last", "0, last")]
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Errors:
 
     @classmethod
     def of(cls, images: pd.DataFrame, embeddings: np.ndarray) -> "Errors":
-        scores = scorer(FaceNet(), embeddings[images.index])  # all three compare by cosine
+        scores = scorer(FaceNet(), embeddings[images.index])  # they all compare by cosine
         resamples = Resamples.draw(pd.Index(images["subject"]), REPLICATES, seed=0)
         impostors = summarize(AllPairs(images["subject"], scores), FMR)
         point = operating_point(FMR, impostors, resamples)
@@ -42,6 +43,9 @@ class Errors:
 
     def rows(self, lapses: tuple[int, int]) -> pd.DataFrame:
         return self.genuine[self.genuine["lapse_years"].between(*lapses, "left")]
+
+    def fnmr(self, lapses: tuple[int, int]) -> Estimate:
+        return self.point.fnmr(self.rows(lapses))
 
     def replicates(self, lapses: tuple[int, int]) -> np.ndarray:
         """The FNMR in each replicate, at that replicate's own threshold."""
@@ -56,21 +60,18 @@ def table(errors: dict[str, Errors]) -> str:
     def cell(value: Estimate, sign: str = "") -> str:
         return "{:{s}.0f} ({:{s}.0f} to {:{s}.0f})".format(*100 * np.array(value), s=sign)
 
-    contrasts = [f"{first} less {second.lower()}" for first, second in CONTRASTS]
-    lines = [["Lapse, years", "Pairs (subjects)", *errors, *contrasts]]
-    lines.append(["---"] * len(lines[0]))
-    for label, lapses in LAPSES.items():
-        rates = {name: own.point.fnmr(own.rows(lapses)) for name, own in errors.items()}
-        changes = [
-            estimate(
-                rates[first].value - rates[second].value,
-                errors[first].replicates(lapses) - errors[second].replicates(lapses),
-            )
-            for first, second in CONTRASTS
-        ]
-        rows = errors["Untouched"].rows(lapses)
-        size = f"{len(rows)} ({rows['subject'].nunique()})"
-        lines.append([label, size, *map(cell, rates.values()), *(cell(c, "+") for c in changes)])
+    def change(first: Errors, second: Errors, lapses: tuple[int, int]) -> Estimate:
+        value = first.fnmr(lapses).value - second.fnmr(lapses).value
+        return estimate(value, first.replicates(lapses) - second.replicates(lapses))
+
+    bins = [errors["Untouched"].rows(lapses) for lapses in LAPSES.values()]
+    lines = [["Lapse, years", *LAPSES], ["---"] * (1 + len(LAPSES))]
+    lines.append(["Pairs (subjects)", *(f"{len(b)} ({b['subject'].nunique()})" for b in bins)])
+    for name, own in errors.items():
+        lines.append([name, *(cell(own.fnmr(lapses)) for lapses in LAPSES.values())])
+    for first, second in CONTRASTS:
+        changes = (change(errors[first], errors[second], lapses) for lapses in LAPSES.values())
+        lines.append([f"({first}) less ({second})", *(cell(value, "+") for value in changes)])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
@@ -82,19 +83,21 @@ def main() -> None:
     options = parser.parse_args()
 
     def faceage(command: str, name: str, *words: str) -> Path:
-        if not (out := options.out / f"{command}-{name.lower()}").exists():
+        if not (out := options.out / f"{command}-{name}").exists():
             line = [command, "data=fgnet", *words, *options.settings, f"out={out}"]
             subprocess.run([sys.executable, "-m", "faceage", *line], check=True, stdout=sys.stderr)
         return out
 
     runs = {"Untouched": faceage("embed", "untouched", f"matcher.weights={options.weights}")}
-    for name, weight in AGE_WEIGHTS.items():
+    for weight in AGE_WEIGHTS:
         recipe = ["experiment=finetune_facenet", f"matcher.backbone.pretrained={options.weights}"]
         recipe += ["train_share=0.5", f"matcher.training.age_weight={weight}"]
-        model = faceage("train", name, *recipe)
-        runs[name] = faceage("embed", name, "matcher=cnn", f"matcher.weights={model}")
+        model = faceage("train", str(weight), *recipe)
+        for kept, folder in {"best": model, "last": model / "last"}.items():
+            words = ["matcher=cnn", f"matcher.weights={folder}"]
+            runs[f"{weight}, {kept}"] = faceage("embed", f"{weight}-{kept}", *words)
 
-    images = pd.read_parquet(runs["Fine-tuned"] / "images.parquet")
+    images = pd.read_parquet(runs["0, best"] / "images.parquet")
     unseen = Selection(images[(images["status"] == "ok") & ~images["trained_on"]])
     embeddings = {name: np.load(run / "embeddings.npy") for name, run in runs.items()}
     for name, protocol in {"all": ALL, "adults": ADULTS}.items():

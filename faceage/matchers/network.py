@@ -80,6 +80,10 @@ def _fast_precision(device: str) -> str:
 
 def training_precision(precision: str, device: str) -> str:
     """Settle `auto` for mixed-precision training, where bfloat16's range is worth the most."""
+    require(
+        precision != "float16" or torch.device(device).type != "cpu",
+        "A CPU cannot train in float16. Set matcher.training.precision=bfloat16 or float32.",
+    )
     if precision != "auto":
         return precision
     if torch.device(device).type == "cuda":

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from lightning.pytorch.loggers import CSVLogger, Logger, TensorBoardLogger
+from torch.multiprocessing import ProcessExitedException
 
 from faceage.errors import FaceageError, require
 from faceage.extraction.trainer import quiet_lightning
@@ -54,6 +55,11 @@ def run(
             trainer.fit(learner, datamodule=learner.data, ckpt_path=resume)
         except SystemExit as stop:  # Lightning's answer to a signal; to SIGTERM, with status 0
             raise KeyboardInterrupt from stop
+        except ProcessExitedException as error:
+            raise FaceageError(
+                f"Training {error}. If memory ran out, lower matcher.training.batch_size. "
+                "Otherwise the same command goes on from the last checkpoint."
+            ) from error
     if devices.rank:
         return None
 

@@ -62,10 +62,10 @@ def test_a_killed_run_resumes_to_the_same_weights(faceage_command, data, cache, 
 def test_two_processes_train_one_model(faceage_command, data, cache, tmp_path):
     code, output = faceage_command("train", "-m", *QUICK, *data, "trainer.devices=2", "out=sweep")
     assert code == 0, output
-    assert output.count("Trained") == 1
-    log = pd.read_csv(tmp_path / "sweep/0/logs/metrics.csv")
+    (model,) = (path.parent for path in tmp_path.glob("sweep/*/model.json"))
+    log = pd.read_csv(model / "logs/metrics.csv")
     assert log["step"].is_unique and log["identity_loss"].iloc[-1] < log["identity_loss"].iloc[0]
-    extract = CNN(tmp_path / "sweep/0").prepared(cache, "cpu").extractor("cpu")
+    extract = CNN(model).prepared(cache, "cpu").extractor("cpu")
     assert np.isfinite(extract(np.zeros((1, 64, 64, 3), np.uint8))).all()
 
 
