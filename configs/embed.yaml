@@ -3,6 +3,7 @@ defaults:
   - matcher: facenet
   - quality: none
   - part/images
+  - part/trainer
   - part/run
   - _self_
 

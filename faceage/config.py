@@ -55,7 +55,24 @@ def arguments(target: Callable, node: dict[str, Any], prefix: str = "") -> dict[
             optional or key in node,
             f"{prefix}{key} is needed. Add {prefix}{key}=... to the command.",
         )
-    return {key: _value(hints.get(key, Any), value, prefix + key) for key, value in node.items()}
+    return {
+        key: _value(
+            hints.get(key, Any),
+            _defaults(target, key) | value if isinstance(value, dict) else value,
+            prefix + key,
+        )
+        for key, value in node.items()
+    }
+
+
+def _defaults(target: Callable, key: str) -> dict[str, Any]:
+    """The settings of a parameter's own default, which fill in a group that is given in part."""
+    parameter = inspect.signature(target).parameters.get(key)
+    default: Any = parameter.default if parameter else None
+    for field in dataclasses.fields(target) if dataclasses.is_dataclass(target) else ():
+        if field.name == key and callable(field.default_factory):
+            default = field.default_factory()
+    return dataclasses.asdict(default) if hasattr(default, "__dataclass_fields__") else {}
 
 
 def _value(hint: Any, value: Any, key: str) -> Any:
@@ -63,6 +80,7 @@ def _value(hint: Any, value: Any, key: str) -> Any:
         from hydra.utils import get_object
 
         settings = dict(value)
+        require(value["_target_"] != "???", f"Name the class, as in {key}=MODULE.CLASS.")
         try:
             target = get_object(settings.pop("_target_"))
         except (ImportError, ValueError) as error:

@@ -64,7 +64,7 @@ def intervals(subjects: int, seed: int) -> list[tuple[float, float]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--subjects", type=int, nargs="+", default=[500, 40])
-    parser.add_argument("--studies", type=int, default=300)
+    parser.add_argument("--studies", type=int, default=1200)
     options = parser.parse_args()
     table = pd.DataFrame({"truth": true_values()})
     for subjects in options.subjects:

@@ -7,14 +7,14 @@ import pytest
 from omegaconf import OmegaConf
 
 import faceage
-from faceage.cli import COMMANDS
+from faceage.cli.help import COMMANDS
 from faceage.config import CONFIGS, arguments
 from faceage.settings import describe
 
 CHOICES = [
     f"{path.parent.name}={path.stem}"
     for path in sorted(CONFIGS.glob("*/*.yaml"))
-    if path.parent.name in ("data", "matcher", "protocol", "quality")
+    if path.parent.name in ("data", "matcher", "protocol", "quality") and path.stem != "custom"
 ]
 
 

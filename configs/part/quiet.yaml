@@ -9,4 +9,4 @@ hydra:
   run:
     dir: .
   sweep:
-    dir: ${sweep_folder:${oc.select:out,null},${hydra.job.config_name}}
+    subdir: .

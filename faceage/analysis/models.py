@@ -63,15 +63,27 @@ class Model:
         x, z = self.design.along(lapses, self.design.cells() if cells is None else cells)
         return Trend.of(fits, lapses, x, z, self.center, self.sd)
 
+    def tolerances(self, point: OperatingPoint, coverage: float) -> np.ndarray:
+        """The years until the band meets the threshold: the fit's, then each replicate's."""
+        return self._meetings(point, lambda trend: trend.band(coverage)[0])
+
+    def periods(self, point: OperatingPoint, max_fnmr: float) -> np.ndarray:
+        """The years until the model's FNMR reaches `max_fnmr`: the fit's, then each replicate's."""
+        return self._meetings(point, lambda trend: trend.quantile(max_fnmr))
+
     def tolerated(self, point: OperatingPoint, coverage: float) -> dict[str, Any]:
-        """The years until the band's lower edge meets the threshold."""
-        years = self._years(point, lambda trend: trend.band(coverage)[0])
-        return {"fmr": point.fmr, "coverage": coverage, **years}
+        return {
+            "fmr": point.fmr,
+            "coverage": coverage,
+            **self._years(self.tolerances(point, coverage)),
+        }
 
     def reenrollment(self, point: OperatingPoint, max_fnmr: float) -> dict[str, Any]:
-        """The years until the model's FNMR reaches `max_fnmr`."""
-        years = self._years(point, lambda trend: trend.quantile(max_fnmr))
-        return {"fmr": point.fmr, "max_fnmr": max_fnmr, **years}
+        return {
+            "fmr": point.fmr,
+            "max_fnmr": max_fnmr,
+            **self._years(self.periods(point, max_fnmr)),
+        }
 
     def fnmr_interval(self, point: OperatingPoint, lapses: np.ndarray) -> np.ndarray:
         """The low and high ends (2, lapses) of the interval for the model's FNMR."""
@@ -79,14 +91,15 @@ class Model:
         return np.array([estimate(np.nan, column)[1:] for column in rates.T]).T
 
     @cached_property
-    def slope(self) -> Estimate:
-        """SDs per year, from enrollment to the mean lapse. For a straight line, its slope."""
+    def slopes(self) -> np.ndarray:
+        """SDs per year from enrollment to the mean lapse: the fit's, then each replicate's."""
         lapses = np.array([0, self.design.rows["lapse"].mean()])
-        value, replicates = (
-            np.diff(self.trend(fits, lapses).mean)[:, 0] / lapses[1] / self.sd
-            for fits in (self.fit, self.replicates)
-        )
-        return estimate(value[0], replicates)
+        means = np.vstack([self.trend(fits, lapses).mean for fits in (self.fit, self.replicates)])
+        return np.diff(means)[:, 0] / lapses[1] / self.sd
+
+    @property
+    def slope(self) -> Estimate:
+        return estimate(self.slopes[0], self.slopes[1:])
 
     def summary(self, points: list[OperatingPoint], max_fnmr: float) -> dict[str, Any]:
         """The model's entry in `results.json`."""
@@ -138,10 +151,12 @@ class Model:
         lapses = lapse_grid(self.longest_lapse)
         return self.trend(self.fit, lapses), self.trend(self.replicates, lapses)
 
-    def _years(self, point: OperatingPoint, curve: Callable[[Trend], np.ndarray]) -> dict[str, Any]:
-        fit, draws = self._trends
-        years = fit.first_meeting(curve(fit), point.threshold)[0]
-        years, low, high = estimate(years, draws.first_meeting(curve(draws), point.resampled))
+    def _meetings(self, point: OperatingPoint, curve: Callable[[Trend], np.ndarray]) -> np.ndarray:
+        trends = zip(self._trends, (point.threshold, point.resampled), strict=True)
+        return np.concatenate([trend.first_meeting(curve(trend), level) for trend, level in trends])
+
+    def _years(self, values: np.ndarray) -> dict[str, Any]:
+        years, low, high = estimate(values[0], values[1:])
         status = Crossing.of(years, self.longest_lapse).value
         return {"years": years, "low": low, "high": high, "status": status}
 

@@ -19,6 +19,8 @@ from faceage.errors import FaceageError, require
 from faceage.progress import working
 from faceage.scoring.impostors import Impostors
 
+Thresholds = Impostors | dict[float, float] | None  # or a threshold for each FMR, or nothing
+
 
 @dataclass(frozen=True)
 class Study:
@@ -55,22 +57,28 @@ class Study:
         return {name: model.summary(self.points, max_fnmr) for name, model in self.models.items()}
 
 
+def resamples_for(
+    runs: list[tuple[pd.DataFrame, Thresholds]], replicates: int, seed: int
+) -> Resamples:
+    """Replicates of everyone who has a genuine or an impostor score in any of the runs."""
+    require(seed >= 0, "seed cannot be negative.")
+    subjects = [pd.Index(genuine["subject"].unique()) for genuine, _ in runs]
+    subjects += [i.subjects for _, i in runs if isinstance(i, Impostors) and i.subjects is not None]
+    return Resamples.draw(subjects[0].append(subjects[1:]), replicates, seed)
+
+
 def study(
     genuine: pd.DataFrame,
-    impostors: Impostors | dict[float, float] | None,
+    impostors: Thresholds,
     settings: Analysis,
     seed: int = 0,
     attempts: pd.DataFrame | None = None,
+    *,
+    resamples: Resamples | None = None,
+    by_group: bool = True,
 ) -> Study:
-    """Analyze genuine scores, with the impostors, or with a threshold for each FMR, or alone.
-
-    `attempts` has a row per image or comparison tried, with `subject` and `failed`.
-    """
-    require(seed >= 0, "seed cannot be negative.")
-    subjects = pd.Index(genuine["subject"].unique())
-    if isinstance(impostors, Impostors) and impostors.subjects is not None:
-        subjects = subjects.append(impostors.subjects)
-    resamples = Resamples.draw(subjects, settings.bootstrap, seed)
+    """Analyze genuine scores. `attempts` has `subject` and `failed` for all that was tried."""
+    resamples = resamples or resamples_for([(genuine, impostors)], settings.bootstrap, seed)
     if isinstance(impostors, Impostors):
         points = [operating_point(fmr, impostors, resamples) for fmr in settings.fmr]
     else:
@@ -80,7 +88,7 @@ def study(
 
     with working("Fitting models"):
         models, skipped = _fit_models(genuine, settings, resamples)
-        groups = group_errors(genuine, usable, impostors, settings, resamples)
+        groups = group_errors(genuine, usable if by_group else [], impostors, settings, resamples)
     searched = settings.identification and {"rank", "best_impostor"} <= set(genuine)
     return Study(
         genuine,

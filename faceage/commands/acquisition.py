@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 
 from faceage.commands.fitting import ready
-from faceage.errors import FaceageError
+from faceage.errors import FaceageError, require
 from faceage.extraction.extractor import Extractor
 from faceage.faces.face import Status, face, stop_if_most_fail
 from faceage.matchers.contract import ImageMatcher, Matcher
 from faceage.matchers.embeddings import Embeddings
 from faceage.quality.choice import Quality
 from faceage.settings import describe
+from faceage.training.settings import Devices
 
 BOX = ["face_left", "face_top", "face_right", "face_bottom"]
 LANDMARKS = [
@@ -56,7 +57,12 @@ class Acquired:
 
 
 def acquire(
-    extractor: Extractor, matcher: Matcher, quality: Quality, train_share: float, seed: int
+    extractor: Extractor,
+    matcher: Matcher,
+    quality: Quality,
+    train_share: float,
+    seed: int,
+    devices: Devices = Devices(),
 ) -> Acquired:
     images, pixels = extractor.dataset.images, isinstance(matcher, ImageMatcher)
     quality = quality.settled(
@@ -64,9 +70,14 @@ def acquire(
     )
     if isinstance(matcher, ImageMatcher):
         matcher, training = ready(matcher, extractor, train_share, seed)
-        extracted = extractor.run([matcher, *quality.readers()])
+        extracted = extractor.run([matcher, *quality.readers()], devices=devices)
+        digests = extractor.images["digest"]
+        images = images.assign(sha256=digests.mask(digests.isin(list(Status))))
         faces, (templates, *read) = extracted.faces, extracted.arrays
     elif isinstance(matcher, Embeddings):
+        require(
+            devices.processes == 1, "matcher=embeddings reads no images, so it needs one device."
+        )
         faces, read = np.tile(face(Status.OK), len(images)), []
         templates, training = matcher.templates(len(images)), pd.Series(False, images.index)
     else:

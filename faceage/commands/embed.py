@@ -15,6 +15,7 @@ from faceage.quality.choice import Quality
 from faceage.report.run_folder import Run, choose_folder, write_results, writing
 from faceage.settings import describe
 from faceage.storage.cache import Cache
+from faceage.training.settings import Devices
 
 
 def embed(
@@ -24,6 +25,7 @@ def embed(
     quality: Quality = Quality("none"),
     faces: Faces = Faces(),
     loader: Loader = Loader(),
+    trainer: Devices = Devices(),
     train_share: float = 0.3,
     out: Path | None = None,
     cache: Path | None = None,
@@ -35,7 +37,7 @@ def embed(
     folder, store, stopwatch = choose_folder(out, "embed"), Cache.at(cache), Stopwatch()
     with stopwatch("templates"):
         extractor = Extractor(data.load(store), store, faces, loader, device)
-        acquired = acquire(extractor, matcher, quality, train_share, seed)
+        acquired = acquire(extractor, matcher, quality, train_share, seed, trainer)
 
     usable, total = acquired.statuses["ok"], len(acquired.images)
     with writing(folder, config | acquired.config()) as draft:

@@ -1,5 +1,6 @@
 """`faceage evaluate`: from dated photographs to the report."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -7,6 +8,7 @@ import pandas as pd
 from faceage.analysis.settings import Analysis
 from faceage.analysis.study import study
 from faceage.commands.acquisition import Acquired, acquire
+from faceage.commands.fitting import in_training_share
 from faceage.commands.provenance import context_of
 from faceage.data.dataset import GROUPS, Source
 from faceage.data.protocol import ADULTS, Protocol, Selection
@@ -29,6 +31,7 @@ from faceage.scoring.scorer import scorer
 from faceage.scoring.search import search
 from faceage.settings import describe
 from faceage.storage.cache import Cache
+from faceage.training.settings import Devices
 
 
 def evaluate(
@@ -41,13 +44,19 @@ def evaluate(
     report: Report = Report(),
     faces: Faces = Faces(),
     loader: Loader = Loader(),
+    trainer: Devices = Devices(),
     train_share: float = 0.3,
+    hold_out: bool = False,
     out: Path | None = None,
     cache: Path | None = None,
     seed: int = 0,
     device: str = "auto",
 ) -> Run:
-    """Run Deb, Best-Rowden and Jain's study, and write its run folder."""
+    """Run Deb, Best-Rowden and Jain's study, and write its run folder.
+
+    A trainable matcher with no weights is fitted on `train_share` of the subjects, who are then
+    left out. With `hold_out` they are left out whatever the matcher, so that runs compare.
+    """
     config = describe(dict(locals()))
     folder, store, stopwatch = choose_folder(out, "evaluate"), Cache.at(cache), Stopwatch()
     require(
@@ -59,7 +68,10 @@ def evaluate(
         require_time(extractor.dataset.images)
         _require_subjects(protocol.select(Selection(extractor.dataset.images)))
     with stopwatch("templates"):
-        acquired = acquire(extractor, matcher, quality, train_share, seed)
+        acquired = acquire(extractor, matcher, quality, train_share, seed, trainer)
+        if hold_out:
+            held = in_training_share(acquired.images, train_share, seed)
+            acquired = replace(acquired, training=acquired.training | held)
     with stopwatch("scores"):
         selection, attempts = _select(acquired, protocol)
         images = selection.images
@@ -92,7 +104,7 @@ def _select(acquired: Acquired, protocol: Protocol) -> tuple[Selection, pd.DataF
     """The images studied, and those that would have been had none `failed`."""
     failed, offered = acquired.images["status"] != "ok", Selection(acquired.images)
     if acquired.training.any():
-        offered = offered.without(acquired.training, "subject was set aside to train the matcher")
+        offered = offered.without(acquired.training, "subject was set aside for training")
     selection = protocol.select(offered.without(failed, "image is unusable"))
     _require_subjects(selection, explain_failures(acquired.statuses))
     attempts = protocol.select(offered).images

@@ -11,14 +11,14 @@ from faceage.errors import require
 from faceage.extraction.extractor import Extractor
 from faceage.extraction.settings import Faces, Loader
 from faceage.faces.face import stop_if_most_fail
-from faceage.orb.draws import make_draws, rows_used
-from faceage.orb.findings import findings
-from faceage.orb.pool import select, shuffled, sizes
-from faceage.orb.searches import Vectors, search, trained_spaces
-from faceage.orb.settings import OrbDesign
+from faceage.own_race.draws import make_draws, rows_used
+from faceage.own_race.findings import findings
+from faceage.own_race.pool import select, shuffled, sizes
+from faceage.own_race.searches import Vectors, search, trained_spaces
+from faceage.own_race.settings import OrbDesign
 from faceage.progress import Stopwatch
-from faceage.report.orb.context import Context
-from faceage.report.orb.write import results, write_experiment
+from faceage.report.own_race.context import Context
+from faceage.report.own_race.write import results, write_experiment
 from faceage.report.run_folder import Run, choose_folder, write_results, writing
 from faceage.report.settings import Report
 from faceage.settings import describe

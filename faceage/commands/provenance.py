@@ -36,7 +36,7 @@ def context_of(
     cautions = []
     if trained := acquired.images["subject"][acquired.training].nunique():
         cautions.append(
-            f"The study leaves out the {plural(trained, 'subject')} set aside to train the matcher."
+            f"The study leaves out the {plural(trained, 'subject')} set aside for training."
         )
     if protocol.min_age and (unknown := images["age"].isna().sum()):
         cautions.append(
@@ -65,7 +65,11 @@ def _methods(extractor: Extractor, acquired: Acquired, protocol: Protocol) -> li
         rules += f", none known to be taken before age {protocol.min_age:g}"
     sentences = [f"{rules}."]
     if isinstance(acquired.matcher, ImageMatcher) and not extractor.faces.cropped:
-        sentences.append("MTCNN found the face nearest the center of each image.")
+        rest = "other " * (marked := extractor.faces.eyes == "manifest")
+        sentences += ["Faces were placed by the manifest's eye coordinates, where given."] * marked
+        sentences.append(f"MTCNN found the face nearest the center of each {rest}image.")
+    if isinstance(acquired.matcher, ImageMatcher):
+        sentences.append(acquired.matcher.input_form(extractor.faces.cropped))
     name = acquired.matcher.card().name
     sentences.append(
         "A subject's earliest image was enrolled, and compared with each of their others using "

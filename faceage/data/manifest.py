@@ -13,7 +13,7 @@ from faceage.storage.cache import Cache
 
 OLDEST = 125
 # faceage makes columns with these names, so a manifest's own become `manifest_NAME`.
-RESERVED = ["status", "file", "digest", "studied", "left_out", "failed", "share", "score", "rank"]
+RESERVED = ["status", "file", "digest", "sha256", "studied", "left_out", "failed", "share", "score", "rank"]
 RESERVED += ["lapse", "lapse_years", "lapse_calendar", "best_impostor", "enroll_age", "probe_age"]
 
 

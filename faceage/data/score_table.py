@@ -12,6 +12,7 @@ NUMBERS = ["score", "lapse_years", "enroll_age", "probe_age", "enroll_quality", 
 SEARCH = ["rank", "best_impostor"]
 DATES = ["enroll_date", "probe_date", "birth_date"]
 TEXT = ["subject", "enroll_path", "probe_path", "enroll_key", "probe_key", *GROUPS]
+TEXT += ["enroll_sha256", "probe_sha256"]
 
 
 def read_genuine(scores: ScoreFile | pd.DataFrame, distance: bool = False) -> pd.DataFrame:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from faceage.data.dataset import EYES, Dataset
 from faceage.errors import require
-from faceage.extraction.loading import Source, batches, digest_files
+from faceage.extraction.loading import Batches, Source, digest_files
 from faceage.extraction.settings import Faces, Loader, resolve_device
 from faceage.extraction.work import Ledger, Reader, Work
 from faceage.faces.crop import Crop
@@ -18,6 +18,7 @@ from faceage.faces.decode import Photo
 from faceage.faces.face import FACE, Status, face, stop_if_most_fail
 from faceage.settings import describe
 from faceage.storage.cache import Cache, Shelf
+from faceage.training.settings import Devices
 
 ABSENT = {Status.MISSING.value, Status.UNREADABLE.value}  # stand in for the digest of such a file
 REVISION = 1  # of decoding, detection and cropping: raise it with any change to their results
@@ -56,8 +57,16 @@ class Extractor:
         """All that a face's position depends on, besides the image."""
         return [REVISION, self.faces.cropped, self.device.partition(":")[0]]
 
-    def run(self, readers: Sequence[Reader] = (), rows: pd.Index | None = None) -> Extracted:
-        """Find the faces of these rows, or of all, and give their crops to each reader."""
+    def run(
+        self,
+        readers: Sequence[Reader] = (),
+        rows: pd.Index | None = None,
+        devices: Devices = Devices(),
+    ) -> Extracted:
+        """Find the faces of these rows, or of all, and give their crops to each reader.
+
+        Of processes that `srun` or `torchrun` started, all but the first end once they have helped.
+        """
         sources = self._sources(rows)
         keys = [source.key for source in sources]
         absent = Counter(key for key in keys if key in ABSENT)
@@ -68,10 +77,16 @@ class Extractor:
         ledgers = [Ledger(self._shelf(reader), set(files)) for reader in readers]
         faces = Ledger(Shelf(self.cache.entry("faces", self.fingerprint())), set(files))
         work = Work(files, faces, not self.faces.cropped, list(zip(readers, ledgers, strict=True)))
-        if pending := work.pending():
-            from faceage.extraction.predict import predict  # Lightning takes seconds to import
-
-            predict(work, pending, self.loader, self.device)
+        if devices.launcher:  # every process must take part, so none may wait for another's lock
+            self._predict(work, devices)
+            if devices.rank:
+                raise SystemExit(0)
+        if work.pending():
+            with work.claimed(self.dataset.population):
+                if devices.processes > 1 and not devices.launcher and work.pending():
+                    self._predict(work, devices)
+                if work.pending():
+                    self._predict(work, Devices())
 
         found = [faces.rows[key] if key in files else face(Status(key)) for key in keys]
         return Extracted(np.array(found, FACE), [_gather(out.rows, keys) for out in ledgers])
@@ -87,8 +102,15 @@ class Extractor:
             zip((source.key for source in sources), self.run(rows=rows).faces, strict=True)
         )
         found = {source.key: source for source in sources if faces[source.key]["status"] == "ok"}
-        for batch in batches(found, self.loader):
+        for batch in Batches(found, self.loader):
             yield from ((p, faces[key]) for key, p in batch.items() if isinstance(p, Photo))
+
+    def _predict(self, work: Work, devices: Devices) -> None:
+        from faceage.extraction.predict import predict  # Lightning takes seconds to import
+
+        predict(work, self.loader, self.device, devices)
+        if devices.processes > 1:
+            work.refresh()
 
     def _sources(self, rows: pd.Index | None) -> list[Source]:
         images = self.images if rows is None else self.images.loc[rows]

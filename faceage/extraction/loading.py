@@ -1,9 +1,9 @@
 """Read and decode images in threads, a batch ahead of the networks."""
 
 import hashlib
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,16 +45,24 @@ def digest_files(files: list[Path], loader: Loader) -> list[str | Status]:
         return [d for part in pool.map(lambda part: list(map(digest, part)), parts) for d in part]
 
 
-def batches(files: dict[str, Source], loader: Loader) -> Iterator[Batch]:
+class Batches:
     """The decoded images by key, in order."""
-    items = list(files.items())
-    ahead: deque[dict[str, Future]] = deque()
-    with ThreadPoolExecutor(loader.threads) as pool:
-        for at in range(0, len(items), loader.batch_size):
-            batch = items[at : at + loader.batch_size]
-            ahead.append({key: pool.submit(_load, source) for key, source in batch})
-            while len(ahead) > (at + loader.batch_size < len(items)):
-                yield {key: future.result() for key, future in ahead.popleft().items()}
+
+    def __init__(self, files: dict[str, Source], loader: Loader) -> None:
+        items, size = list(files.items()), loader.batch_size
+        self._parts = [items[at : at + size] for at in range(0, len(items), size)] or [[]]
+        self._threads = loader.threads
+
+    def __len__(self) -> int:
+        return len(self._parts)
+
+    def __iter__(self) -> Iterator[Batch]:
+        with ThreadPoolExecutor(self._threads) as pool:
+            started = (
+                {key: pool.submit(_load, source) for key, source in part} for part in self._parts
+            )
+            for batch, _ in pairwise(chain(started, [{}])):
+                yield {key: future.result() for key, future in batch.items()}
 
 
 def _load(source: Source) -> Photo | Status:

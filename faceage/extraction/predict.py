@@ -1,38 +1,71 @@
 """The Lightning module that takes a batch of photos to faces, and faces to results."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 from lightning.pytorch import LightningModule
+from torch.multiprocessing import ProcessRaisedException
 
-from faceage.extraction.loading import Batch, batches
+from faceage.errors import FaceageError
+from faceage.extraction.halving import Halving
+from faceage.extraction.loading import Batch, Batches
 from faceage.extraction.settings import Loader
-from faceage.extraction.trainer import quiet_lightning, trainer_on
+from faceage.extraction.trainer import quiet_lightning
 from faceage.extraction.work import Work
 from faceage.faces.crop import face_at
 from faceage.faces.decode import Photo
 from faceage.faces.detect import Detector
 from faceage.faces.face import Status, face, stop_if_most_fail
 from faceage.progress import working
+from faceage.training.processes import trainer_across
+from faceage.training.settings import Devices
 
 
 class Extraction(LightningModule):
-    """Fills in whatever the ledgers lack. It sets its own precision, network by network."""
+    """Fills in whatever the ledgers lack. It sets its own precision, network by network.
 
-    def __init__(
-        self, work: Work, spread: Callable[..., Iterable], advance: Callable[[float], None]
-    ) -> None:
+    Each process takes its own share of the images and saves the results to the cache, so nothing
+    is gathered, padded or reordered.
+    """
+
+    def __init__(self, work: Work, loader: Loader) -> None:
         super().__init__()
-        self._work, self._spread, self._advance = work, spread, advance
+        self._work, self._loader = work, loader
         self._statuses = Counter(str(found["status"]) for found in work.faces.rows.values())
 
+    def setup(self, stage: str) -> None:
+        self._share = self._work.pending(self.trainer.global_rank, self.trainer.world_size)
+        self._open = ExitStack()
+        self._open.callback(self._work.save)  # however the run ends
+
+    def predict_dataloader(self) -> Iterable[Batch]:
+        return Batches({key: self._work.files[key] for key in self._share}, self._loader)
+
     def on_predict_start(self) -> None:
-        device = str(self.trainer.strategy.root_device)
-        self._detector = Detector(device, self._spread)
-        self._extractors = [reader.extractor(device) for reader, _ in self._work.readers]
+        device, mine, total = (
+            str(self.trainer.strategy.root_device),
+            len(self._share),
+            len(self._work.pending()),
+        )
+        self._spread = self._open.enter_context(ThreadPoolExecutor(self._loader.threads)).map
+        quiet = total < 100 or not self.trainer.is_global_zero
+        self._advance = self._open.enter_context(
+            working(f"Reading {total:,} images", mine, quiet=quiet)
+        )
+        self._detector = Halving(Detector(device, self._spread))
+        self._extractors = [Halving(reader.extractor(device)) for reader, _ in self._work.readers]
+
+    def on_predict_end(self) -> None:
+        self.close()
+        self.trainer.strategy.barrier()
+
+    def close(self) -> None:
+        if hasattr(self, "_open"):
+            self._open.close()
 
     def transfer_batch_to_device(self, batch: Any, *_: Any, **__: Any) -> Any:
         return batch
@@ -67,16 +100,16 @@ def _marked_face(photo: Photo, coordinates: tuple[float, ...]) -> np.ndarray:
     return face_at(eyes) if inside and np.ptp(eyes[:, 0]) >= 2 else face(Status.NO_FACE)
 
 
-def predict(work: Work, keys: list[str], loader: Loader, device: str) -> None:
-    """Do the work for these images. Whatever is finished is saved, however the run ends."""
-    files = {key: work.files[key] for key in keys}
-    with (
-        ThreadPoolExecutor(loader.threads) as pool,
-        working(f"Reading {len(files):,} images", len(files), quiet=len(files) < 100) as advance,
-        quiet_lightning(),
-    ):
+def predict(work: Work, loader: Loader, device: str, devices: Devices) -> None:
+    """Do the pending work. What other processes did is then on the shelves, not in the ledgers."""
+    module = Extraction(work, loader)
+    with quiet_lightning():
         try:
-            module = Extraction(work, pool.map, advance)
-            trainer_on(device).predict(module, batches(files, loader), return_predictions=False)
+            trainer_across(device, devices, []).predict(module, return_predictions=False)
+        except ProcessRaisedException as error:
+            _, ours, message = str(error).rpartition(f"{FaceageError.__name__}: ")
+            if not ours:
+                raise
+            raise FaceageError(message.strip()) from error
         finally:
-            work.save()
+            module.close()

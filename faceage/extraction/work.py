@@ -1,7 +1,8 @@
 """What is left to do for a set of images: the cached results, and the ledger for new ones."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -9,7 +10,8 @@ import numpy as np
 
 from faceage.extraction.loading import Source
 from faceage.faces.crop import Crop
-from faceage.storage.cache import Shelf
+from faceage.storage.cache import Shelf, exclusive
+from faceage.storage.digests import settings_digest
 
 SAVE_EVERY_SECONDS = 5
 
@@ -28,10 +30,19 @@ class Reader(Protocol):
 class Ledger:
     """Rows by image key. New ones reach the shelf every few seconds, so a killed run resumes."""
 
-    def __init__(self, shelf: Shelf | None, keys: set[str]) -> None:
-        self._shelf, self._saved_at = shelf, time.monotonic()
+    def __init__(self, shelf: Shelf, keys: set[str]) -> None:
+        self.shelf, self._keys, self._saved_at = shelf, keys, time.monotonic()
         self._unsaved: dict[str, np.ndarray] = {}
-        self.rows = shelf.read(keys) if shelf else {}
+        self.rows = shelf.read(keys)
+
+    @property
+    def is_incomplete(self) -> bool:
+        return len(self.rows) < len(self._keys)
+
+    def refresh(self) -> None:
+        """Take in what other processes have saved since."""
+        if lacking := self._keys - self.rows.keys():
+            self.rows |= self.shelf.read(lacking)
 
     def add(self, keys: Iterable[str], rows: Iterable[np.ndarray]) -> None:
         new = dict(zip(keys, rows, strict=True))
@@ -41,8 +52,7 @@ class Ledger:
             self.save()
 
     def save(self) -> None:
-        if self._shelf:
-            self._shelf.write(self._unsaved)
+        self.shelf.write(self._unsaved)
         self._unsaved, self._saved_at = {}, time.monotonic()
 
 
@@ -55,15 +65,38 @@ class Work:
     detect: bool
     readers: list[tuple[Reader, Ledger]] = field(default_factory=list)
 
-    def pending(self) -> list[str]:
-        """The images that lack a result, by key: a random order that row order cannot change."""
+    def pending(self, rank: int = 0, processes: int = 1) -> list[str]:
+        """One process's images that lack a result, by key, so that row order changes nothing."""
         return [
             key
-            for key in sorted(self.files)
+            for key in sorted(self.files)[rank::processes]
             if (face := self.faces.rows.get(key)) is None
             or (face["status"] == "ok" and any(key not in out.rows for _, out in self.readers))
         ]
 
+    @property
+    def ledgers(self) -> list[Ledger]:
+        return [*(ledger for _, ledger in self.readers), self.faces]
+
     def save(self) -> None:
-        for ledger in (self.faces, *(ledger for _, ledger in self.readers)):
+        for ledger in self.ledgers:
             ledger.save()
+
+    def refresh(self) -> None:
+        for ledger in self.ledgers:
+            ledger.refresh()
+
+    @contextmanager
+    def claimed(self, population: str) -> Iterator[None]:
+        """Wait for any other run that is computing the same, and take in what it saved.
+
+        The first reader's shelf is claimed, and then the faces' if some are still to be found.
+        """
+        with ExitStack() as held:
+            for ledger in dict.fromkeys([self.ledgers[0], self.faces]):
+                if ledger.is_incomplete:
+                    held.enter_context(
+                        exclusive(f"{ledger.shelf.folder}-{settings_digest(population)[:8]}.lock")
+                    )
+                    self.refresh()
+            yield

@@ -12,7 +12,7 @@ def digits(value: float, significant: int = 3) -> str:
     if math.isnan(value):
         return UNKNOWN
     if math.isinf(value):
-        return "no limit"
+        return "no limit" if value > 0 else "no lower limit"
     rounded = float(f"{value:.{significant}g}")
     magnitude = math.floor(math.log10(abs(rounded))) if rounded else significant
     return f"{value + 0:,.{max(0, significant - 1 - magnitude)}f}"
@@ -43,7 +43,7 @@ def target(share: float) -> str:
 
 
 def years(value: float) -> str:
-    return f"{value:.1f}" if 0.05 <= value < 100 else digits(value, 1)
+    return f"{value:.1f}" if 0.05 <= abs(value) < 100 else digits(value, 1)
 
 
 def interval(value: float, low: float, high: float, write: Format = digits, label: str = "") -> str:

@@ -21,6 +21,7 @@ from faceage.errors import require
 from faceage.storage.atomic import atomic
 
 FORMAT = 1
+SWEEP_TABLE = "runs.csv"
 LIBRARIES = ["faceage", "torch", "torchvision", "lightning", "facenet-pytorch", "numpy", "scipy"]
 LIBRARIES += ["pandas", "scikit-learn", "formulaic", "pillow", "opencv-python-headless"]
 
@@ -35,6 +36,10 @@ class Run:
     @cached_property
     def results(self) -> dict[str, Any]:
         return json.loads((self.folder / "results.json").read_bytes())
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        return yaml.safe_load((self.folder / "config.yaml").read_bytes())
 
     @property
     def report(self) -> Path:

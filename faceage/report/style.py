@@ -57,6 +57,12 @@ def as_percent(axis: Any) -> None:
     axis.set_minor_formatter(FuncFormatter(lambda *_: ""))
 
 
+def det_axes(panel: Axes, least_fnmr: float) -> None:
+    panel.set(xscale="log", yscale="log", xlabel="FMR", ylabel="FNMR", ylim=(least_fnmr, 1.1))
+    as_percent(panel.xaxis)
+    as_percent(panel.yaxis)
+
+
 def with_intervals(panel: Axes, x: Any, rows: Any, name: str, **style: Any) -> None:
     """Points with bars, from the columns NAME, NAME_low and NAME_high."""
     bars = [(rows[name] - rows[f"{name}_low"]).clip(0), (rows[f"{name}_high"] - rows[name]).clip(0)]

@@ -7,7 +7,7 @@ from faceage.data.dataset import EYES, GROUPS
 from faceage.errors import require
 from faceage.scoring.scorer import Scorer
 
-PER_IMAGE = ["path", "age", "quality"]
+PER_IMAGE = ["path", "sha256", "age", "quality"]
 LEFT_OUT = ["subject", "date", "birth_date", "file", "digest", "status"]
 LEFT_OUT += ["lapse_years", "lapse_calendar"]
 

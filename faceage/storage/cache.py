@@ -2,13 +2,17 @@
 
 import uuid
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import platformdirs
+from filelock import FileLock, Timeout
 
 from faceage import __version__
+from faceage.progress import working
 from faceage.storage.atomic import atomic
 from faceage.storage.digests import settings_digest
 
@@ -64,3 +68,18 @@ class Cache:
     def entry(self, kind: str, *settings: object) -> Path:
         """Where the result of these settings belongs, in this version of faceage."""
         return self.folder(kind) / settings_digest(__version__, *settings)[:32]
+
+
+@contextmanager
+def exclusive(lock: Path | str) -> Iterator[None]:
+    """Keep other runs from doing the same work at once. The lock ends with its process."""
+    claim = FileLock(lock)
+    try:
+        claim.acquire(timeout=1)
+    except Timeout:
+        with working("Waiting for another run that is doing the same work"):
+            claim.acquire()
+    try:
+        yield
+    finally:
+        claim.release()

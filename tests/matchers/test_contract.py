@@ -76,7 +76,7 @@ def test_a_template_does_not_depend_on_its_batch(matcher, acquired, cohort, cach
 
 
 def test_the_fingerprint_follows_the_crop(matcher):
-    other = replace(matcher, crop=replace(matcher.crop, margin=matcher.crop.margin + 2))
+    other = replace(matcher, crop=replace(matcher.crop, height=matcher.crop.height + 2))
     assert other.fingerprint() != matcher.fingerprint() == replace(matcher).fingerprint()
 
 

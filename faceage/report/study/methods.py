@@ -46,7 +46,4 @@ def methods(study: Study, context: Context) -> Section:
             "Observed rates have Wilson intervals adjusted for comparisons that share a subject "
             "(Fogliato, Patil and Perona, 2024)."
         )
-    origin = f"Matcher: {card.name}. Training set: {card.training_set}. License: {card.license}."
-    if card.weights_sha256:
-        origin += f" SHA-256: {card.weights_sha256}."
-    return Section("Methods", [Text(" ".join(sentences)), Text(origin)])
+    return Section("Methods", [Text(" ".join(sentences)), Text(card.origin())])

@@ -71,7 +71,12 @@ def models(study: Study) -> Section:
     ]
     if not study.models:
         return Section("Models", [] if "lapse_years" not in study.genuine else blocks)
-    blocks = [_parameters(study.summaries), *blocks, *_rates_of_decay(study.summaries)]
+    formulas = "; ".join(f"{name} is {m.formula}" for name, m in study.models.items()) + "."
+    blocks = [
+        parameter_table(study.summaries, "parameters", formulas),
+        *blocks,
+        *_rates_of_decay(study.summaries),
+    ]
     if study.diagnostics:
         caption = (
             "Normal probability plots for model B_T. Points on the line agree with the model. "
@@ -106,7 +111,8 @@ def quality(study: Study) -> Section:
     return Section("Quality", blocks)
 
 
-def _parameters(summaries: dict[str, dict[str, Any]]) -> Table:
+def parameter_table(summaries: dict[str, dict[str, Any]], file: str, about: str) -> Table:
+    """Deb et al.'s Table 3, with a column for each summary."""
     values = pd.DataFrame(
         {"model": name, "part": part, "term": term, "estimate": value}
         | {f"bootstrap_{key}": v for key, v in summary["bootstrap"][part][term].items()}
@@ -139,14 +145,13 @@ def _parameters(summaries: dict[str, dict[str, Any]]) -> Table:
     shown["Failed replicates"] = {
         name: count(s["bootstrap"]["failed"]) for name, s in summaries.items()
     }
-    formulas = "; ".join(f"{name} is {summary['formula']}" for name, summary in summaries.items())
     caption = (
         "Maximum-likelihood estimates in standard deviations of the genuine scores, with 95% "
         "bootstrap intervals. ° marks an effect whose interval holds zero. A lower AIC is a "
-        f"better fit to the same scores. {formulas}."
+        f"better fit to the same scores. {about}"
     )
     frame = pd.DataFrame.from_dict(shown, "index").loc[list(shown)].fillna("")
-    return Table("parameters", caption, values, frame.reset_index(names="Term"))
+    return Table(file, caption, values, frame.reset_index(names="Term"))
 
 
 def _rates_of_decay(summaries: dict[str, dict[str, Any]]) -> list[Table]:

@@ -74,9 +74,7 @@ def det(study: Study) -> Figure:
         )
     if eer > least:
         panel.plot(eer, eer, "D", color=style.RED, label=f"EER {percent(eer)}")
-    panel.set(xscale="log", yscale="log", xlabel="FMR", ylabel="FNMR", ylim=(least, 1.1))
-    for axis in (panel.xaxis, panel.yaxis):
-        style.as_percent(axis)
+    style.det_axes(panel, least)
     style.legend(figure, [panel])
     return figure
 

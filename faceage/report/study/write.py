@@ -9,6 +9,7 @@ from faceage.report.page import Block, Caution, Page, Section, Text, write_page
 from faceage.report.study import answer, data_sections, error_sections, model_sections
 from faceage.report.study.context import Context
 from faceage.report.study.methods import methods
+from faceage.scoring.archive import save_impostors
 from faceage.settings import describe
 
 SYNTHETIC = (
@@ -40,6 +41,8 @@ def write_study(study: Study, context: Context, folder: Path) -> list[str]:
     write_page(Page(title, headline, sections, banner), folder)
 
     study.genuine.to_parquet(folder / "genuine.parquet", index=False)
+    if study.impostors:
+        save_impostors(study.impostors, study.settings.fmr, folder / "impostors.npz")
     write_csv(data_sections.lowest_pairs(study), folder / "tables" / "lowest_pairs.csv")
     write_csv(data_sections.outside_band(study), folder / "tables" / "outside_band.csv")
     notes = "\n".join(f"Note: {caution}" for caution in cautions)

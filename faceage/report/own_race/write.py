@@ -4,10 +4,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from faceage.orb.findings import EVERYONE, Findings
+from faceage.own_race.findings import EVERYONE, Findings
 from faceage.report.export import write_csv
-from faceage.report.orb import plots, sections, words
-from faceage.report.orb.context import Context
+from faceage.report.own_race import plots, sections, words
+from faceage.report.own_race.context import Context
 from faceage.report.page import Block, Caution, Page, Plot, Section, Text, write_page
 from faceage.report.study.write import SYNTHETIC
 

@@ -11,11 +11,11 @@ from scipy import stats
 
 from faceage.errors import FaceageError
 from faceage.matchers.router import Routing
-from faceage.orb.draws import make_draws
-from faceage.orb.intervals import mean, rate, variance
-from faceage.orb.pool import select, shuffled, sizes
-from faceage.orb.searches import crossed_ranks
-from faceage.orb.settings import OrbDesign
+from faceage.own_race.draws import make_draws
+from faceage.own_race.intervals import mean, rate, variance
+from faceage.own_race.pool import select, shuffled, sizes
+from faceage.own_race.searches import crossed_ranks
+from faceage.own_race.settings import OrbDesign
 from scripts.orb_planted import cohort
 
 SMALL = OrbDesign(test_subjects=5, training_subjects=9, components=4, router=Routing(5, 3), draws=3)

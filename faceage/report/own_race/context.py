@@ -6,7 +6,7 @@ import pandas as pd
 
 from faceage.extraction.settings import Faces
 from faceage.matchers.subspace import Subspace
-from faceage.orb.settings import OrbDesign
+from faceage.own_race.settings import OrbDesign
 
 
 @dataclass(frozen=True)

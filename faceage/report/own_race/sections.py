@@ -4,13 +4,13 @@ from functools import partial
 
 import pandas as pd
 
-from faceage.orb.findings import BLENDED, EVERYONE, Findings
-from faceage.orb.searches import BASELINE, PAPER, Condition
+from faceage.own_race.findings import BLENDED, EVERYONE, Findings
+from faceage.own_race.searches import BASELINE, PAPER, Condition
 from faceage.report.layout import column, lapses, ranged, table
 from faceage.report.numbers import Format, count, interval, plural
-from faceage.report.orb import plots
-from faceage.report.orb.context import Context
-from faceage.report.orb.words import points, share
+from faceage.report.own_race import plots
+from faceage.report.own_race.context import Context
+from faceage.report.own_race.words import points, share
 from faceage.report.page import Block, Photos, Plot, Section, Table, Text
 
 EIGENFACES = 5

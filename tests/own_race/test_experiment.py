@@ -13,7 +13,7 @@ from faceage.config import CONFIGS, arguments
 from faceage.data.manifest import Manifest
 from faceage.extraction.settings import Faces
 from faceage.faces.crop import Crop
-from faceage.orb.settings import OrbDesign
+from faceage.own_race.settings import OrbDesign
 from faceage.report.settings import Report
 from scripts.orb_planted import write
 

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from faceage.analysis.rates import lapse_bins
-from faceage.orb.intervals import mean, rate
-from faceage.orb.searches import BASELINE, CONDITIONS, PAPER, Condition, Searches
-from faceage.orb.settings import OrbDesign
+from faceage.own_race.intervals import mean, rate
+from faceage.own_race.searches import BASELINE, CONDITIONS, PAPER, Condition, Searches
+from faceage.own_race.settings import OrbDesign
 
 EVERYONE = "All groups"
 OWN, BLENDED = Condition("own", "own", "true"), Condition("blended", "own", "true")

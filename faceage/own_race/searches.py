@@ -11,8 +11,8 @@ from scipy.spatial.distance import cdist
 
 from faceage.matchers.router import Router
 from faceage.matchers.subspace import Subspace
-from faceage.orb.draws import Draw
-from faceage.orb.settings import OrbDesign
+from faceage.own_race.draws import Draw
+from faceage.own_race.settings import OrbDesign
 from faceage.progress import working
 
 Vectors = Callable[[np.ndarray], np.ndarray]  # from row numbers (...) to their pixels (..., d)

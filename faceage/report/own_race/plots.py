@@ -5,8 +5,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from faceage.orb.findings import CURVES, EVERYONE
-from faceage.orb.searches import Condition
+from faceage.own_race.findings import CURVES, EVERYONE
+from faceage.own_race.searches import Condition
 from faceage.report import style
 
 PARTS = {

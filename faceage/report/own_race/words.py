@@ -2,10 +2,10 @@
 
 import pandas as pd
 
-from faceage.orb.findings import BLENDED, OWN, Findings
-from faceage.orb.searches import BASELINE, PAPER
+from faceage.own_race.findings import BLENDED, OWN, Findings
+from faceage.own_race.searches import BASELINE, PAPER
 from faceage.report.numbers import UNKNOWN, interval, plural
-from faceage.report.orb.context import Context
+from faceage.report.own_race.context import Context
 
 WHAT = (
     "Own-race bias (ORB, no relation to OpenCV's keypoints) is people's better memory for faces of "

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from faceage.orb.settings import OrbDesign
+from faceage.own_race.settings import OrbDesign
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from faceage.data.protocol import Selection
 from faceage.data.timeline import in_order
 from faceage.errors import require
 from faceage.matchers.race_groups import chosen_groups, subject_groups
-from faceage.orb.settings import OrbDesign
+from faceage.own_race.settings import OrbDesign
 
 
 def select(images: pd.DataFrame, design: OrbDesign, failed: pd.Series | None = None) -> Selection:

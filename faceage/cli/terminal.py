@@ -1,0 +1,22 @@
+"""Print a result or a fault."""
+
+import shutil
+import sys
+import textwrap
+from functools import partial
+from typing import NoReturn
+
+
+def show(result: object) -> None:
+    """Print, wrapped for a terminal but never inside a path."""
+    text = str(result)
+    if sys.stdout.isatty():
+        width = min(100, shutil.get_terminal_size().columns)
+        fill = partial(textwrap.fill, width=width, break_long_words=False, break_on_hyphens=False)
+        text = "\n".join(line if "   " in line else fill(line) for line in text.splitlines())
+    print(text, flush=True)
+
+
+def fail(message: str, code: int = 1) -> NoReturn:
+    print(f"faceage: {message}", file=sys.stderr)
+    sys.exit(code)

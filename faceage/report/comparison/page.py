@@ -1,0 +1,206 @@
+"""The page of a comparison: the answer, the differences, and the paper's tables by run."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from faceage.analysis.comparison import Comparison
+from faceage.report.comparison import plots
+from faceage.report.layout import column, lapses, table
+from faceage.report.numbers import Format, count, digits, interval, percent, target, years
+from faceage.report.page import Block, Caution, Page, Plot, Section, Table, Text
+from faceage.report.study.answer import CI, cautions
+from faceage.report.study.model_sections import MARKS, parameter_table, years_text
+
+two_digits = partial(digits, significant=2)
+
+
+def points(share: float) -> str:
+    """A difference of two rates, in percentage points."""
+    return two_digits(100 * share)
+
+
+def overview(comparison: Comparison) -> pd.DataFrame:
+    """A row per run, with its figures at the shared FMR."""
+    records = []
+    for name, found in comparison.studies.items():
+        record: dict[str, Any] = {"run": name}
+        model, point = found.models.get("B_T"), comparison.point(name) if comparison.fmr else None
+        record |= point.summary(found.genuine) if point else {}
+        record |= {"eer": found.tradeoff.eer} if found.tradeoff else {}
+        record |= model.slope.named("slope") if model else {}
+        if model and point:
+            entries = {"reenrollment": model.reenrollment(point, found.settings.max_fnmr)}
+            entries |= {f"tolerated_{c:.0%}"[:-1]: model.tolerated(point, c) for c in (0.95, 0.99)}
+            suffixes = {"years": "", "low": "_low", "high": "_high", "status": "_status"}
+            record |= {
+                key + end: entry[field]
+                for key, entry in entries.items()
+                for field, end in suffixes.items()
+            }
+        records.append(record)
+    return pd.DataFrame(records)
+
+
+def headline(comparison: Comparison, runs: pd.DataFrame) -> str:
+    if not comparison.fmr:
+        return "These runs share no threshold, so only the decay of their scores can be compared."
+    best, second = (row for _, row in runs.nsmallest(2, "fnmr").iterrows())
+    pair, overall = (
+        [best["run"], second["run"]],
+        comparison.differences.query("figure == 'fnmr' and fmr == @comparison.fmr"),
+    )
+    gap = overall[overall["run"].isin(pair) & overall["baseline"].isin(pair)].iloc[0]
+    ends = sorted(
+        gap[["difference_low", "difference_high"]] * (1 if gap["run"] == second["run"] else -1)
+    )
+    difference = interval(second["fnmr"] - best["fnmr"], ends[0], ends[1], points, CI)
+    start = f"At a false match rate of {target(comparison.fmr)}, {best['run']}"
+    rates = f"{percent(best['fnmr'])} against {percent(second['fnmr'])}"
+    if ends[0] <= 0:
+        return (
+            f"{start} and {second['run']} cannot be told apart: they reject {rates} of genuine "
+            f"attempts, a difference of {difference} points."
+        )
+    return (
+        f"{start} rejects the fewest genuine attempts: {rates} for {second['run']}, a difference "
+        f"of {difference} points."
+    )
+
+
+def page(comparison: Comparison, runs: pd.DataFrame, notes: list[str], banner: str) -> Page:
+    studies = comparison.studies
+    first = next(iter(studies.values()))
+    timed = bool(comparison.fmr and len(first.by_lapse))
+    shared = (
+        f"All figures come from the same {len(first.genuine):,} comparisons of "
+        f"{first.genuine['subject'].nunique():,} subjects."
+    )
+    opening: list[Block] = [Text(shared)]
+    if timed:
+        caption = (
+            "The share of genuine attempts rejected (FNMR) by lapse, with 95% intervals. Lower "
+            "is better, and this is the figure to rank matchers by."
+        )
+        opening.append(Plot("fnmr_by_lapse", caption, partial(plots.fnmr, comparison)))
+    curves: list[Block] = []
+    if any("B_T" in found.models for found in studies.values()):
+        caption = (
+            "Model B_T for each run, in standard deviations of its own genuine scores. Where a "
+            "line on the right meets the threshold, its tolerated years end."
+        )
+        curves.append(Plot("trends", caption, partial(plots.trends, comparison)))
+    if any(found.tradeoff for found in studies.values()):
+        curves.append(
+            Plot(
+                "det",
+                "DET curves over all lapses. Lower is better.",
+                partial(plots.det, comparison),
+            )
+        )
+    models = dict.fromkeys(model for found in studies.values() for model in found.models)
+    parameters = [
+        parameter_table(
+            {run: s.summaries[model] for run, s in studies.items() if model in s.models},
+            f"parameters_{model}",
+            f"Model {model}.",
+        )
+        for model in models
+    ]
+    sections = [
+        Section("", [*opening, *map(Caution, notes), _side_by_side(runs, first.settings.max_fnmr)]),
+        Section("Differences", _differences(comparison)),
+        Section("Trends and trade-offs", curves),
+        Section("Models", parameters),
+        Section("Cautions", _cautions(comparison)),
+    ]
+    return Page(f"Comparison of {len(studies)} runs", headline(comparison, runs), sections, banner)
+
+
+def _side_by_side(runs: pd.DataFrame, max_fnmr: float) -> Table:
+    labels = {
+        "fnmr": ("FNMR", percent),
+        "eer": ("EER", percent),
+        "slope": ("SDs per year", two_digits),
+        "reenrollment": (f"Years with FNMR under {target(max_fnmr)}", None),
+        "tolerated_95": ("Years with the 95% band above the threshold", None),
+        "tolerated_99": ("Years with the 99% band above the threshold", None),
+    }
+
+    def cell(run: pd.Series, key: str, write: Any) -> str:
+        value, low, high, status = (
+            run.get(key + end, np.nan) for end in ("", "_low", "_high", "_status")
+        )
+        return interval(value, low, high, write) if write else years_text(value, low, high, status)
+
+    shown = pd.DataFrame(
+        {"Figure": label} | {run["run"]: cell(run, key, write) for _, run in runs.iterrows()}
+        for key, (label, write) in labels.items()
+        if key in runs
+    )
+    caption = f"Each run at its own threshold, with 95% intervals. Years are model B_T's. {MARKS}"
+    return Table("runs", caption, runs, shown)
+
+
+def _differences(comparison: Comparison) -> list[Block]:
+    rows = comparison.differences
+    rows = rows[rows["fmr"].isna() | (rows["fmr"] == comparison.fmr)]
+    kinds: dict[str, tuple[str, Format]] = {
+        "fnmr": ("FNMR, in points", points),
+        "slope": ("SDs per year", two_digits),
+        "reenrollment": ("Re-enrollment years", years),
+        "tolerated": ("Tolerated years", years),
+        "fnmr_by_lapse": ("", points),
+    }
+
+    def figure(row: pd.Series) -> str:
+        return kinds[row["figure"]][0] + (
+            f", {row['coverage']:.0%} band" if row["figure"] == "tolerated" else ""
+        )
+
+    def difference(row: pd.Series) -> str:
+        return interval(
+            row["difference"],
+            row["difference_low"],
+            row["difference_high"],
+            kinds[row["figure"]][1],
+        )
+
+    pair = {"Runs": lambda row: f"{row['run']} minus {row['baseline']}"}
+    tests = {"Difference": difference, "p": column("p", partial(digits, significant=1))}
+    binned = rows["figure"] == "fnmr_by_lapse"
+    text = (
+        "Every replicate draws the same subjects for all runs, and moves each run's threshold "
+        "with them. An interval that holds zero shows no difference. The p-values are not "
+        f"corrected for the {count(len(rows))} tests here."
+    )
+    return [
+        *[Text(text)] * bool(len(rows)),
+        *table(
+            "differences",
+            "Differences, with paired 95% intervals.",
+            rows[~binned],
+            pair | {"Figure": figure} | tests,
+        ),
+        *table(
+            "differences_by_lapse",
+            "Differences in FNMR by lapse, in percentage points.",
+            rows[binned],
+            pair | {"Lapse in years": lapses} | tests,
+        ),
+    ]
+
+
+def _cautions(comparison: Comparison) -> list[Block]:
+    """Each caution once, with the runs that it is about."""
+    runs: dict[str, list[str]] = {}
+    for name, found in comparison.studies.items():
+        for caution in cautions(found):
+            runs.setdefault(caution, []).append(name)
+    everyone = list(comparison.studies)
+    return [
+        Caution(f"{'All runs' if names == everyone else '; '.join(names)}: {text}")
+        for text, names in runs.items()
+    ]
