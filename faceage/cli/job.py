@@ -46,6 +46,6 @@ def settings_of(config: Any) -> dict[str, Any]:
 
 def gpus_per_job(device: str) -> int:
     """What a launcher should lease: one GPU, unless the job will run on the CPU."""
-    from faceage.extraction.settings import resolve_device
+    from faceage.devices.settings import resolve_device
 
     return int((resolve_device(device) if device == "auto" else device).startswith("cuda"))

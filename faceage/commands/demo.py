@@ -1,11 +1,15 @@
 """`faceage demo`: the whole study on the synthetic cohort, offline."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from faceage.analysis.settings import Analysis
+from faceage.commands.compare import compare
 from faceage.commands.evaluate import evaluate
 from faceage.data.synthetic.source import Synthetic
+from faceage.matchers.cnn import CNN
 from faceage.matchers.eigenfaces import Eigenfaces
+from faceage.matchers.orb import OwnRaceBias
 from faceage.report.run_folder import Run, choose_folder
 from faceage.report.settings import Report
 
@@ -19,14 +23,26 @@ def demo(
     seed: int = 0,
     device: str = "auto",
 ) -> Run:
-    """Draw a cohort, train eigenfaces on some of its subjects, and study the others."""
-    return evaluate(
-        data,
-        Eigenfaces(),
-        analysis=analysis,
-        report=Report(faces=True),
-        out=choose_folder(out, "demo"),
-        cache=cache,
-        seed=seed,
-        device=device,
-    )
+    """Train three matchers on some of a drawn cohort, study each on the others, and compare them.
+
+    `out` is the study of eigenfaces. The other two and the comparison are folders in it.
+    """
+    folder = choose_folder(out, "demo")
+    matchers = {folder: Eigenfaces(), folder / "orb": OwnRaceBias(), folder / "cnn": CNN()}
+    runs = [
+        evaluate(
+            data,
+            matcher,
+            analysis=analysis,
+            report=Report(faces=True),
+            out=place,
+            cache=cache,
+            seed=seed,
+            device=device,
+        )
+        for place, matcher in matchers.items()
+    ]
+    compared = compare(list(matchers), analysis=analysis, out=folder / "comparison", seed=seed)
+    banner, *verdict = compared.summary
+    answers = [f"{run.results['headline']}\nReport: {run.report}" for run in runs]
+    return replace(compared, summary=[banner, *answers, *verdict])

@@ -6,6 +6,7 @@ import numpy as np
 
 from faceage.commands.acquisition import acquire
 from faceage.data.dataset import Source
+from faceage.devices.settings import Devices
 from faceage.extraction.extractor import Extractor
 from faceage.extraction.settings import Faces, Loader
 from faceage.faces.face import explain_failures
@@ -15,7 +16,6 @@ from faceage.quality.choice import Quality
 from faceage.report.run_folder import Run, choose_folder, write_results, writing
 from faceage.settings import describe
 from faceage.storage.cache import Cache
-from faceage.training.settings import Devices
 
 
 def embed(

@@ -7,10 +7,10 @@ from typing import TypeVar
 
 import numpy as np
 import pandas as pd
-from filelock import FileLock
 
 from faceage.data.dataset import EYES
 from faceage.data.split import training_subjects
+from faceage.devices.settings import Devices
 from faceage.errors import FaceageError, require
 from faceage.extraction.extractor import Extractor
 from faceage.faces.crop import Crop
@@ -18,7 +18,7 @@ from faceage.matchers.contract import ImageMatcher
 from faceage.matchers.trainable import TrainableMatcher, TrainingSet
 from faceage.settings import describe
 from faceage.storage.atomic import atomic, shared_folder
-from faceage.training.settings import Devices
+from faceage.storage.cache import exclusive
 
 Trainable = TypeVar("Trainable", bound=TrainableMatcher)
 CROPS_AT_ONCE = 8192
@@ -60,7 +60,7 @@ def mapped_crops(extractor: Extractor, crop: Crop, rows: pd.DataFrame) -> np.nda
     content = rows[["digest", *rows.columns.intersection(EYES)]].to_csv(index=False)
     settings = extractor.fingerprint(), describe([extractor.faces, crop])
     path = extractor.cache.entry("crops", *settings, content).with_suffix(".npy")
-    with FileLock(path.with_suffix(".lock")):
+    with exclusive(path.with_suffix(".lock")):
         with suppress(OSError, ValueError, EOFError):  # not there yet, or cut short
             return np.load(path, mmap_mode="c")
         with atomic(path) as draft:
@@ -104,10 +104,11 @@ def _fitted_once(
         seed,
     )
     folder = extractor.cache.entry("matchers", *settings, content)
-    try:
-        return matcher.with_weights(folder)
-    except FaceageError:  # not there yet, or damaged
-        shutil.rmtree(folder, ignore_errors=True)
-    with shared_folder(folder) as draft:
-        fit(matcher, extractor, rows, seed, draft)
+    with exclusive(f"{folder}.lock"):
+        try:
+            return matcher.with_weights(folder)
+        except FaceageError:  # not there yet, or damaged
+            shutil.rmtree(folder, ignore_errors=True)
+        with shared_folder(folder) as draft:
+            fit(matcher, extractor, rows, seed, draft)
     return matcher.with_weights(folder)

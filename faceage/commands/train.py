@@ -5,6 +5,7 @@ from typing import Any
 
 from faceage.commands.fitting import fit, in_training_share, training_rows
 from faceage.data.dataset import Source
+from faceage.devices.settings import Devices
 from faceage.errors import FaceageError, require
 from faceage.extraction.extractor import Extractor
 from faceage.extraction.settings import Faces, Loader
@@ -16,7 +17,6 @@ from faceage.quality.rqs import RankedQuality
 from faceage.report.run_folder import Run, choose_folder, write_results, writing
 from faceage.settings import describe
 from faceage.storage.cache import Cache
-from faceage.training.settings import Devices
 
 
 def train(

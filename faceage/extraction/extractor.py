@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 
 from faceage.data.dataset import EYES, Dataset
+from faceage.devices.settings import Devices, resolve_device
 from faceage.errors import require
 from faceage.extraction.loading import Batches, Source, digest_files
-from faceage.extraction.settings import Faces, Loader, resolve_device
+from faceage.extraction.settings import Faces, Loader
 from faceage.extraction.work import Ledger, Reader, Work
 from faceage.faces.crop import Crop
 from faceage.faces.decode import Photo
 from faceage.faces.face import FACE, Status, face, stop_if_most_fail
 from faceage.settings import describe
 from faceage.storage.cache import Cache, Shelf
-from faceage.training.settings import Devices
 
 ABSENT = {Status.MISSING.value, Status.UNREADABLE.value}  # stand in for the digest of such a file
 REVISION = 1  # of decoding, detection and cropping: raise it with any change to their results

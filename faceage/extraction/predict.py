@@ -10,19 +10,19 @@ import numpy as np
 from lightning.pytorch import LightningModule
 from torch.multiprocessing import ProcessRaisedException
 
+from faceage.devices.processes import trainer_across
+from faceage.devices.settings import Devices
+from faceage.devices.trainer import quiet_lightning
 from faceage.errors import FaceageError
 from faceage.extraction.halving import Halving
 from faceage.extraction.loading import Batch, Batches
 from faceage.extraction.settings import Loader
-from faceage.extraction.trainer import quiet_lightning
 from faceage.extraction.work import Work
 from faceage.faces.crop import face_at
 from faceage.faces.decode import Photo
 from faceage.faces.detect import Detector
 from faceage.faces.face import Status, face, stop_if_most_fail
 from faceage.progress import working
-from faceage.training.processes import trainer_across
-from faceage.training.settings import Devices
 
 
 class Extraction(LightningModule):
@@ -71,6 +71,8 @@ class Extraction(LightningModule):
         return batch
 
     def predict_step(self, batch: Batch) -> None:
+        if self.trainer.received_sigterm:  # which Lightning notes, and in prediction ignores
+            raise KeyboardInterrupt
         faces = self._work.faces
         unknown = [key for key in batch if key not in faces.rows]
         photos = {key: photo for key, photo in batch.items() if isinstance(photo, Photo)}

@@ -1,9 +1,9 @@
-"""How faces are found in images, and on what hardware."""
+"""How images are loaded, and how faces are found in them."""
 
 import os
 from dataclasses import dataclass
 
-from faceage.errors import FaceageError, require
+from faceage.errors import require
 from faceage.settings import require_choice
 
 
@@ -36,18 +36,3 @@ class Loader:
     @property
     def threads(self) -> int:
         return max(1, min(16, os.cpu_count() or 1) if self.workers is None else self.workers)
-
-
-def resolve_device(name: str) -> str:
-    """The torch device for `auto`, or the one named once it is known to exist."""
-    import torch
-
-    counts = {"cuda": torch.cuda.device_count(), "mps": torch.mps.device_count(), "cpu": 1}
-    if name == "auto":
-        return next(kind for kind, count in counts.items() if count)
-    try:
-        device = torch.device(name)
-    except RuntimeError as error:
-        raise FaceageError(f"device is {name!r}; choose auto, cpu, cuda, cuda:N or mps.") from error
-    require((device.index or 0) < counts.get(device.type, 0), f"This machine has no device {name}.")
-    return name

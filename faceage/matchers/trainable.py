@@ -9,13 +9,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from faceage.devices.settings import Devices
 from faceage.errors import require
 from faceage.matchers.contract import Card, ImageMatcher
-from faceage.settings import describe
 from faceage.storage.cache import Cache
 from faceage.storage.digests import settings_digest
 from faceage.storage.saved import Saved
-from faceage.training.settings import Devices
 
 SHORT = 20  # hex digits of a remembered digest
 
@@ -51,7 +50,7 @@ class TrainableMatcher(ImageMatcher):
 
     def recipe(self, cache: Cache) -> object:
         """All that fitting depends on, besides the training set."""
-        return describe(self)
+        return self.identity()
 
     def results(self) -> dict[str, Any]:
         """What fitting measured. `validation`, if it has one, is higher for a better matcher."""

@@ -1,9 +1,15 @@
 """Write a file or a folder so that it appears whole or not at all."""
 
+import shutil
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from filelock import FileLock
+
+SCRATCH, CLAIM = ".partial-", ".faceage-draft"
 
 
 @contextmanager
@@ -13,10 +19,23 @@ def atomic(target: Path) -> Iterator[Path]:
     A file replaces an earlier one. A folder replaces only an empty one.
     """
     target.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".partial-", dir=target.parent) as scratch:
+    _clear_abandoned(target.parent)
+    with (
+        TemporaryDirectory(prefix=SCRATCH, dir=target.parent) as scratch,
+        FileLock(Path(scratch) / CLAIM),
+    ):
         draft = Path(scratch) / target.name
         yield draft
         draft.replace(target)
+
+
+def _clear_abandoned(folder: Path) -> None:
+    """Remove the drafts of killed runs. A living run holds the lock in its own."""
+    for claim in folder.glob(f"{SCRATCH}*/{CLAIM}"):
+        with suppress(OSError):  # a Timeout is one
+            if time.time() - claim.stat().st_mtime > 10:  # a new lock may not be taken yet
+                FileLock(claim).acquire(blocking=False).lock.release()
+                shutil.rmtree(claim.parent)
 
 
 @contextmanager

@@ -11,12 +11,12 @@ import torch
 from lightning.pytorch.loggers import CSVLogger, Logger, TensorBoardLogger
 from torch.multiprocessing import ProcessExitedException
 
+from faceage.devices.processes import trainer_across
+from faceage.devices.settings import Devices
+from faceage.devices.trainer import quiet_lightning
 from faceage.errors import FaceageError, require
-from faceage.extraction.trainer import quiet_lightning
 from faceage.training.journal import Journal, Progress, WholeCheckpoints
 from faceage.training.module import Learner
-from faceage.training.processes import trainer_across
-from faceage.training.settings import Devices
 
 CHECKPOINT, LOGS = "last.ckpt", "logs"
 MIXED = {"float32": "32-true", "bfloat16": "bf16-mixed", "float16": "16-mixed"}
@@ -53,8 +53,6 @@ def run(
         resume = checkpoint if _resumable(checkpoint) else None
         try:
             trainer.fit(learner, datamodule=learner.data, ckpt_path=resume)
-        except SystemExit as stop:  # Lightning's answer to a signal; to SIGTERM, with status 0
-            raise KeyboardInterrupt from stop
         except ProcessExitedException as error:
             raise FaceageError(
                 f"Training {error}. If memory ran out, lower matcher.training.batch_size. "

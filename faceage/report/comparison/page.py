@@ -173,7 +173,7 @@ def _differences(comparison: Comparison) -> list[Block]:
     binned = rows["figure"] == "fnmr_by_lapse"
     text = (
         "Every replicate draws the same subjects for all runs, and moves each run's threshold "
-        "with them. An interval that holds zero shows no difference. The p-values are not "
+        "with them. An interval that holds zero leaves the difference open. The p-values are not "
         f"corrected for the {count(len(rows))} tests here."
     )
     return [

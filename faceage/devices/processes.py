@@ -12,9 +12,9 @@ from lightning.pytorch.plugins.environments import (
 )
 from lightning.pytorch.strategies import DDPStrategy
 
+from faceage.devices.settings import Devices
+from faceage.devices.trainer import quiet_lightning, trainer_on
 from faceage.errors import require
-from faceage.extraction.trainer import quiet_lightning, trainer_on
-from faceage.training.settings import Devices
 
 
 class _Spawned(DDPStrategy):

@@ -29,7 +29,7 @@ def trainer_on(device: str, **options: Any) -> Trainer:
 
 @contextmanager
 def quiet_lightning() -> Iterator[None]:
-    """Hold back Lightning's banners and tips, and undo its turning Ctrl-C into an exit."""
+    """Hold back Lightning's banners and tips, and undo its turning a signal into an exit."""
     on_interrupt = signal.getsignal(signal.SIGINT)
     loggers = [logging.getLogger(f"lightning.{part}") for part in ("pytorch", "fabric")]
     levels = [logger.level for logger in loggers]
@@ -39,11 +39,9 @@ def quiet_lightning() -> Iterator[None]:
             for logger in loggers:
                 logger.setLevel(logging.ERROR)
             yield
-        except SystemExit as stop:
-            if isinstance(stop.__context__, KeyboardInterrupt):
-                signal.signal(signal.SIGINT, on_interrupt)
-                raise KeyboardInterrupt from None
-            raise
+        except SystemExit:  # to SIGTERM, Lightning would exit with status 0
+            signal.signal(signal.SIGINT, on_interrupt)
+            raise KeyboardInterrupt from None
         finally:
             for logger, level in zip(loggers, levels, strict=True):
                 logger.setLevel(level)

@@ -1,0 +1,15 @@
+# @package _global_
+# With -m, run the jobs on Ray. To use a cluster, add hydra.launcher.ray.init.address=auto.
+defaults:
+  - override /hydra/launcher: ray
+
+hydra:
+  callbacks:
+    ray:
+      _target_: faceage.cli.ray.PrivateRay
+  launcher:
+    ray:
+      remote:
+        num_cpus: 2
+        num_gpus: ${gpus_per_job:${device}}
+        max_calls: 1 # a new process for each job gives its GPU memory back

@@ -1,0 +1,1 @@
+"""The hardware that a command runs on, and the Lightning trainer for it."""

@@ -1,0 +1,119 @@
+"""Comparisons of runs whose true differences are known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import faceage
+from faceage.analysis.comparison import compare_studies
+from faceage.analysis.pairing import shared_comparisons
+from faceage.analysis.study import resamples_for
+from tests import simulated
+
+QUICK = faceage.Analysis(bootstrap=100)
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    """One matcher, one that decays faster, and the first on fewer subjects."""
+    table = simulated.genuine_scores(150)
+    tables = {
+        "plain": table,
+        "faster": table.assign(score=table["score"] - 0.004 * table["lapse_years"]),
+    }
+    found = {}
+    for name, scores in (tables | {"fewer": table}).items():
+        folder = tmp_path_factory.mktemp(name)
+        manifest, vectors = simulated.save_embeddings(folder, scores, dimensions=40)
+        data, matcher = faceage.Manifest(manifest), faceage.Embeddings(vectors)
+        found[name] = faceage.evaluate(
+            data, matcher, analysis=QUICK, hold_out=name == "fewer", out=folder / "run"
+        )
+    return found
+
+
+def compared(runs, names, out):
+    return faceage.compare(
+        [runs[name].folder for name in names], names=["a", "b"], analysis=QUICK, out=out
+    )
+
+
+def test_a_run_does_not_differ_from_itself(runs, tmp_path):
+    run = compared(runs, ["plain", "plain"], tmp_path / "run")
+    differences = pd.DataFrame(run.results["differences"])
+    assert set(differences["figure"]) == {
+        "slope",
+        "fnmr",
+        "fnmr_by_lapse",
+        "reenrollment",
+        "tolerated",
+    }
+    assert (differences[["difference", "difference_low", "difference_high"]] == 0).all(axis=None)
+    assert "cannot be told apart" in run.results["headline"]
+    for ours, own in zip(
+        run.results["models"]["a"]["B_T"]["tolerated"],
+        runs["plain"].results["models"]["B_T"]["tolerated"],
+        strict=True,
+    ):
+        assert ours == pytest.approx(own, abs=0.02)
+
+
+def test_a_planted_difference_in_slope_is_found(runs, tmp_path):
+    run = compared(runs, ["plain", "faster"], tmp_path / "run")
+    rows = pd.DataFrame(run.results["differences"]).groupby("figure").first()
+    assert (rows.loc[["slope", "reenrollment", "tolerated"], "difference_high"] < 0).all()
+    assert rows.loc["fnmr", "difference_low"] > 0
+    assert rows.loc["slope", "p"] < 0.05
+    assert "a rejects the fewest" in run.results["headline"]
+
+
+def test_runs_are_compared_on_what_they_share(runs, tmp_path):
+    run = compared(runs, ["plain", "fewer"], tmp_path / "run")
+    assert run.results["counts"]["subjects"] == 105
+    assert [run.results["left_out"][name]["subjects"] for name in "ab"] == [45, 0]
+    assert "45 subjects are left out" in run.report.read_text("utf-8")
+    assert run.results["differences"][0]["difference"] == 0
+
+
+def test_a_paired_fnmr_replicate_is_a_recount():
+    first = simulated.genuine_scores(40)
+    runs = {
+        "a": (first, {0.01: 0.5}),
+        "b": (first.assign(score=first["score"].to_numpy()[::-1]), {0.01: 0.55}),
+    }
+    row = (
+        compare_studies(runs, faceage.Analysis(bootstrap=41), 0)
+        .differences.query("figure == 'fnmr'")
+        .iloc[0]
+    )
+    weights = resamples_for(list(runs.values()), 41, 0).of(first["subject"])
+    excess = (runs["b"][0]["score"] < 0.55).astype(int) - (first["score"] < 0.5)
+    recounted = np.sort([np.average(excess, weights=w) for w in weights])
+    assert [row["difference"], row["difference_low"], row["difference_high"]] == pytest.approx(
+        [excess.mean(), recounted[1], recounted[-2]]
+    )
+
+
+@pytest.mark.parametrize("rounded", [False, True])
+def test_the_same_ids_in_unrelated_data_are_refused(rounded):
+    tables = {
+        str(seed): simulated.genuine_scores(80, seed).round(0 if rounded else 9) for seed in (0, 1)
+    }
+    with pytest.raises(faceage.FaceageError, match="not on the same data"):
+        shared_comparisons(tables)
+
+
+def test_the_same_paths_with_other_photographs_are_refused():
+    table = simulated.genuine_scores(10).assign(
+        enroll_path="a.jpg", probe_path="b.jpg", enroll_sha256="1"
+    )
+    with pytest.raises(faceage.FaceageError, match="not on the same data"):
+        shared_comparisons({name: table.assign(probe_sha256=name) for name in "ab"})
+
+
+def test_scores_with_no_thresholds_are_compared_by_slope(tmp_path):
+    table = simulated.genuine_scores(60)[["subject", "lapse_years", "score"]]
+    folders = [faceage.analyze(table, analysis=QUICK, out=tmp_path / name).folder for name in "ab"]
+    run = faceage.compare(folders, analysis=QUICK, out=tmp_path / "both")
+    assert [row["figure"] for row in run.results["differences"]] == ["slope"]
+    assert [row["run"] for row in run.results["runs"]] == ["the matcher 1", "the matcher 2"]
