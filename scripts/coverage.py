@@ -16,9 +16,9 @@ from faceage.analysis.models import Model
 from faceage.analysis.resampling import Resamples
 from faceage.analysis.thresholds import operating_point
 from faceage.matchers.embeddings import Embeddings
+from faceage.scoring.choice import scorer
 from faceage.scoring.impostors import summarize
 from faceage.scoring.pairs import AllPairs
-from faceage.scoring.scorer import scorer
 from tests import simulated
 
 FMR = 1e-3

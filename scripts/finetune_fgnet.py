@@ -13,10 +13,10 @@ from faceage.analysis.resampling import Estimate, Resamples, estimate
 from faceage.analysis.thresholds import OperatingPoint, operating_point
 from faceage.data.protocol import ADULTS, ALL, Selection
 from faceage.matchers.facenet import FaceNet
+from faceage.scoring.choice import scorer
 from faceage.scoring.genuine import genuine_table
 from faceage.scoring.impostors import summarize
 from faceage.scoring.pairs import AllPairs
-from faceage.scoring.scorer import scorer
 
 FMR, REPLICATES = 0.01, 2000
 AGE_WEIGHTS = [0, 1, 20]

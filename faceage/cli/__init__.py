@@ -1,5 +1,7 @@
 """The `faceage` command: `faceage COMMAND key=value ...`, composed by Hydra."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -34,6 +36,9 @@ def _run(command: str, words: list[str]) -> None:
     from faceage.cli.sweep import Sweep
     from faceage.cli.words import for_hydra, is_sweep
 
+    # The libraries make a million lasting objects, and searching them for garbage costs a second.
+    gc.set_threshold(50_000, 10, 100)
+    atexit.register(gc.freeze)
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that errors come here to be worded
     OmegaConf.register_new_resolver("gpus_per_job", gpus_per_job, replace=True)
     launch = hydra.main(str(CONFIGS), command, version_base="1.3")

@@ -102,7 +102,7 @@ class Extractor:
             zip((source.key for source in sources), self.run(rows=rows).faces, strict=True)
         )
         found = {source.key: source for source in sources if faces[source.key]["status"] == "ok"}
-        for batch in Batches(found, self.loader):
+        for batch in Batches(found, self.loader.batch_on("cpu"), self.loader.threads):
             yield from ((p, faces[key]) for key, p in batch.items() if isinstance(p, Photo))
 
     def _predict(self, work: Work, devices: Devices) -> None:
@@ -134,6 +134,7 @@ class Extractor:
 @dataclass(frozen=True)
 class _Crops:
     crop: Crop
+    thread_safe = True
 
     def fingerprint(self) -> object:
         return describe(self)

@@ -48,10 +48,10 @@ def digest_files(files: list[Path], loader: Loader) -> list[str | Status]:
 class Batches:
     """The decoded images by key, in order."""
 
-    def __init__(self, files: dict[str, Source], loader: Loader) -> None:
-        items, size = list(files.items()), loader.batch_size
+    def __init__(self, files: dict[str, Source], size: int, threads: int) -> None:
+        items = list(files.items())
         self._parts = [items[at : at + size] for at in range(0, len(items), size)] or [[]]
-        self._threads = loader.threads
+        self._threads = threads
 
     def __len__(self) -> int:
         return len(self._parts)

@@ -1,35 +1,36 @@
-"""The Lightning module that takes a batch of photos to faces, and faces to results."""
+"""The Lightning module that runs the batches and records their results."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Any
 
-import numpy as np
+import torch
 from lightning.pytorch import LightningModule
+from threadpoolctl import threadpool_limits
 from torch.multiprocessing import ProcessRaisedException
 
 from faceage.devices.processes import trainer_across
 from faceage.devices.settings import Devices
 from faceage.devices.trainer import quiet_lightning
 from faceage.errors import FaceageError
-from faceage.extraction.halving import Halving
 from faceage.extraction.loading import Batch, Batches
 from faceage.extraction.settings import Loader
+from faceage.extraction.step import Step
 from faceage.extraction.work import Work
-from faceage.faces.crop import face_at
-from faceage.faces.decode import Photo
-from faceage.faces.detect import Detector
-from faceage.faces.face import Status, face, stop_if_most_fail
+from faceage.faces.face import stop_if_most_fail
 from faceage.progress import working
+
+MOST_LANES = 16
 
 
 class Extraction(LightningModule):
     """Fills in whatever the ledgers lack. It sets its own precision, network by network.
 
     Each process takes its own share of the images and saves the results to the cache, so nothing
-    is gathered, padded or reordered.
+    is gathered, padded or reordered. On a CPU each core runs whole batches in a lane of its own,
+    which is faster than splitting every layer among the cores, and much faster if they are busy.
     """
 
     def __init__(self, work: Work, loader: Loader) -> None:
@@ -38,34 +39,31 @@ class Extraction(LightningModule):
         self._statuses = Counter(str(found["status"]) for found in work.faces.rows.values())
 
     def setup(self, stage: str) -> None:
+        self._device_name = str(self.trainer.strategy.root_device)
         self._share = self._work.pending(self.trainer.global_rank, self.trainer.world_size)
         self._open = ExitStack()
         self._open.callback(self._work.save)  # however the run ends
 
     def predict_dataloader(self) -> Iterable[Batch]:
-        return Batches({key: self._work.files[key] for key in self._share}, self._loader)
+        files = {key: self._work.files[key] for key in self._share}
+        return Batches(files, self._loader.batch_on(self._device_name), self._loader.threads)
 
     def on_predict_start(self) -> None:
-        device, mine, total = (
-            str(self.trainer.strategy.root_device),
-            len(self._share),
-            len(self._work.pending()),
-        )
-        self._spread = self._open.enter_context(ThreadPoolExecutor(self._loader.threads)).map
+        total, cores = len(self._work.pending()), torch.get_num_threads()
         quiet = total < 100 or not self.trainer.is_global_zero
         self._advance = self._open.enter_context(
-            working(f"Reading {total:,} images", mine, quiet=quiet)
+            working(f"Reading {total:,} images", len(self._share), quiet=quiet)
         )
-        self._detector = Halving(Detector(device, self._spread))
-        self._extractors = [Halving(reader.extractor(device)) for reader, _ in self._work.readers]
-
-    def on_predict_end(self) -> None:
-        self.close()
-        self.trainer.strategy.barrier()
-
-    def close(self) -> None:
-        if hasattr(self, "_open"):
-            self._open.close()
+        shareable = all(getattr(reader, "thread_safe", False) for reader, _ in self._work.readers)
+        self._lanes = min(cores, MOST_LANES) if shareable and self._device_name == "cpu" else 1
+        if self._lanes > 1:
+            self._open.enter_context(threadpool_limits(1, "blas"))
+            self._open.callback(torch.set_num_threads, cores)
+            torch.set_num_threads(cores // self._lanes)
+        spread = self._open.enter_context(ThreadPoolExecutor(self._loader.threads)).map
+        self._step = Step(self._work, self._device_name, map if self._lanes > 1 else spread)
+        self._pool = self._open.enter_context(ThreadPoolExecutor(self._lanes))
+        self._running: deque[tuple[int, Future]] = deque()
 
     def transfer_batch_to_device(self, batch: Any, *_: Any, **__: Any) -> Any:
         return batch
@@ -73,33 +71,32 @@ class Extraction(LightningModule):
     def predict_step(self, batch: Batch) -> None:
         if self.trainer.received_sigterm:  # which Lightning notes, and in prediction ignores
             raise KeyboardInterrupt
-        faces = self._work.faces
-        unknown = [key for key in batch if key not in faces.rows]
-        photos = {key: photo for key, photo in batch.items() if isinstance(photo, Photo)}
-        failed = {key: status for key, status in batch.items() if isinstance(status, Status)}
-        faces.add(failed, map(face, failed.values()))
-        new = {key: photo for key, photo in photos.items() if key not in faces.rows}
-        if not self._work.detect:
-            faces.add(new, [face(Status.OK) for _ in new])
+        if self._lanes == 1:  # a vendor's SDK may insist on the thread that loaded it
+            self._record(len(batch), self._step(batch))
         else:
-            marked = {key: eyes for key in new if (eyes := self._work.files[key].eyes)}
-            faces.add(marked, [_marked_face(new.pop(key), eyes) for key, eyes in marked.items()])
-            faces.add(new, self._detector(list(new.values())))
+            self._running.append((len(batch), self._pool.submit(self._step, batch)))
+            self._wait(leaving=self._lanes + 1)
 
-        found = [key for key in photos if faces.rows[key]["status"] == Status.OK]
-        for (reader, ledger), extract in zip(self._work.readers, self._extractors, strict=True):
-            if wanted := [key for key in found if key not in ledger.rows]:
-                pairs = ([photos[key] for key in wanted], [faces.rows[key] for key in wanted])
-                ledger.add(wanted, extract(np.stack(list(self._spread(reader.crop.cut, *pairs)))))
-        self._statuses.update(str(faces.rows[key]["status"]) for key in unknown)
+    def on_predict_end(self) -> None:
+        self._wait(leaving=0)
+        self.close()
+        self.trainer.strategy.barrier()
+
+    def close(self) -> None:
+        if hasattr(self, "_open"):
+            self._open.close()
+
+    def _wait(self, leaving: int) -> None:
+        while len(self._running) > leaving:
+            size, future = self._running.popleft()
+            self._record(size, future.result())
+
+    def _record(self, size: int, results: list[Any]) -> None:
+        for ledger, rows in zip(self._work.ledgers, results, strict=True):
+            ledger.add(rows)
+        self._statuses.update(str(found["status"]) for found in results[-1].values())
         stop_if_most_fail(self._statuses)
-        self._advance(len(batch))
-
-
-def _marked_face(photo: Photo, coordinates: tuple[float, ...]) -> np.ndarray:
-    eyes = np.reshape(coordinates, (2, 2))
-    inside = np.all((eyes >= 0) & (eyes <= photo.size))
-    return face_at(eyes) if inside and np.ptp(eyes[:, 0]) >= 2 else face(Status.NO_FACE)
+        self._advance(size)
 
 
 def predict(work: Work, loader: Loader, device: str, devices: Devices) -> None:

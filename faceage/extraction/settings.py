@@ -26,12 +26,17 @@ class Faces:
 class Loader:
     """Images per batch, and threads that decode them; by default one per core, up to 16."""
 
-    batch_size: int = 32
+    batch_size: int | None = None
     workers: int | None = None
 
     def __post_init__(self) -> None:
-        require(self.batch_size >= 1, "loader.batch_size must be at least 1.")
+        require(
+            self.batch_size is None or self.batch_size >= 1, "loader.batch_size must be at least 1."
+        )
         require((self.workers or 0) >= 0, "loader.workers cannot be negative.")
+
+    def batch_on(self, device: str) -> int:
+        return self.batch_size or (16 if device == "cpu" else 64)
 
     @property
     def threads(self) -> int:

@@ -1,7 +1,7 @@
 """What is left to do for a set of images: the cached results, and the ledger for new ones."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -17,7 +17,10 @@ SAVE_EVERY_SECONDS = 5
 
 
 class Reader(Protocol):
-    """Computes one array from each face crop: a matcher, or a quality measure."""
+    """Computes one array from each face crop: a matcher, or a quality measure.
+
+    One whose `thread_safe` is true may have its extractor called by several threads at once.
+    """
 
     @property
     def crop(self) -> Crop: ...
@@ -44,8 +47,7 @@ class Ledger:
         if lacking := self._keys - self.rows.keys():
             self.rows |= self.shelf.read(lacking)
 
-    def add(self, keys: Iterable[str], rows: Iterable[np.ndarray]) -> None:
-        new = dict(zip(keys, rows, strict=True))
+    def add(self, new: dict[str, np.ndarray]) -> None:
         self.rows |= new
         self._unsaved |= new
         if time.monotonic() - self._saved_at > SAVE_EVERY_SECONDS:

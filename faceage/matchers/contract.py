@@ -73,6 +73,7 @@ class ImageMatcher(Matcher):
     """A matcher that makes its templates from face crops. Best as a frozen dataclass."""
 
     crop: Crop
+    thread_safe: ClassVar[bool] = False  # if so, each CPU core runs the extractor on its own batch
     _code: ClassVar[str | None]
 
     def __init_subclass__(cls, **options: Any) -> None:

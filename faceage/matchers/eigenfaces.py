@@ -22,6 +22,7 @@ class Eigenfaces(TrainableMatcher, VectorMatcher):
     """A template is the face's coordinates, each divided by its SD for `mahalanobis_cosine`."""
 
     kind = "eigenfaces"
+    thread_safe = True
     learned_with = ("components", "crop", "pixels")
 
     weights: Path | None = None

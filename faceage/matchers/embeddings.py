@@ -17,7 +17,7 @@ class Embeddings(VectorMatcher):
     path: Path
 
     def card(self) -> Card:
-        return Card("the supplied embeddings", weights_sha256=file_digest(self._file()))
+        return Card("the supplied matcher", weights_sha256=file_digest(self._file()))
 
     def templates(self, rows: int) -> np.ndarray:
         """The vectors, in float32, once they are known to fit a manifest of so many rows."""

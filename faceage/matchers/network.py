@@ -28,6 +28,7 @@ FAITHFUL = 0.9997  # the least cosine with float32, on trial faces, at which `au
 class NetworkMatcher(ImageMatcher, VectorMatcher):
     """A CNN whose embeddings are compared by cosine."""
 
+    thread_safe = True
     precision: str
 
     @abstractmethod

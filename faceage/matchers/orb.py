@@ -1,7 +1,7 @@
 """Own-race bias (ORB, not OpenCV's keypoints), with one PCA space per group: `matcher=orb`."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 
 from faceage.errors import require
 from faceage.faces.crop import Crop
-from faceage.matchers.contract import VectorMatcher
+from faceage.matchers.contract import Card, VectorMatcher
 from faceage.matchers.pixels import Pixels
 from faceage.matchers.race_groups import chosen_groups, subject_groups
 from faceage.matchers.router import Router, Routing
@@ -31,6 +31,7 @@ class OwnRaceBias(TrainableMatcher, VectorMatcher):
     """
 
     kind = "orb"
+    thread_safe = True
     learned_with = ("components", "router", "crop", "pixels")
     symmetric = False
 
@@ -41,6 +42,9 @@ class OwnRaceBias(TrainableMatcher, VectorMatcher):
     router: Routing = field(default_factory=Routing)
     crop: Crop = field(default_factory=lambda: Crop(100, 110, "eyes"))
     pixels: Pixels = field(default_factory=lambda: Pixels("stretch"))
+
+    def card(self) -> Card:
+        return replace(super().card(), name="own-race-bias PCA")
 
     def training_rows(self, images: pd.DataFrame) -> pd.DataFrame:
         images = images.assign(race=subject_groups(images))

@@ -27,6 +27,7 @@ class RankedQuality:
     """Quality from 0 to 100. `weights` is a folder that `fit` wrote, or None for our own."""
 
     weights: Path | None = None
+    thread_safe = True
 
     @property
     def crop(self) -> Crop:

@@ -1,6 +1,7 @@
 """Write numbers with only the digits that they deserve."""
 
 import math
+import re
 from collections.abc import Callable
 
 UNKNOWN = "n/a"
@@ -50,7 +51,21 @@ def interval(value: float, low: float, high: float, write: Format = digits, labe
     """'4.1 (3.2 to 5.0)', or the value alone if it has no interval."""
     if math.isnan(value) or math.isnan(low):
         return write(value)
-    return f"{write(value)} ({label}{write(low)} to {write(high)})"
+    middle, start, end = _distinct([value, low, high], write)
+    return f"{middle} ({label}{start} to {end})"
+
+
+def _distinct(values: list[float], write: Format) -> list[str]:
+    """The numbers as written, with further decimals if a narrow interval would look like none."""
+    texts = [write(value) for value in values]
+    number = re.fullmatch(r"(-?[\d,]+\.?(\d*))(%?)", texts[1])
+    if not number or not (shown := float(number[1].replace(",", ""))) or values[1] == values[2]:
+        return texts
+    unit = 100 ** round(math.log(shown / values[1], 100))  # 100 for a percentage
+    for decimals in range(len(number[2]) + 1, len(number[2]) + 3):
+        if texts[1] == texts[2]:
+            texts = [f"{unit * value:,.{decimals}f}{number[3]}" for value in values]
+    return texts
 
 
 def plural(number: int, noun: str) -> str:

@@ -10,8 +10,6 @@ from faceage.scoring.impostors import SAMPLE
 from faceage.scoring.scorer import Scorer
 from faceage.scoring.tail import Scored
 
-BLOCK = 2048
-
 
 class AllPairs:
     """An impostor source that computes its scores: each pair once, or twice if order matters."""
@@ -43,11 +41,12 @@ class AllPairs:
 
     def images_above(self, floor: float) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """Scores that reach the floor, with the positions of their reference and probe images."""
-        starts, both = range(0, len(self._subject), BLOCK), not self._scorer.symmetric
+        size = self._scorer.block_size
+        starts, both = range(0, len(self._subject), size), not self._scorer.symmetric
         blocks = [(row, column) for row in starts for column in starts if both or column >= row]
         with working("Scoring impostor pairs", len(blocks), quiet=len(blocks) < 50) as advance:
             for row, column in blocks:
-                block = slice(row, row + BLOCK), slice(column, column + BLOCK)
+                block = slice(row, row + size), slice(column, column + size)
                 scores, rows, columns = self._scorer.above(*block, floor)
                 rows, columns = rows + row, columns + column
                 keep = (self._subject[rows] != self._subject[columns]) & (both | (rows < columns))

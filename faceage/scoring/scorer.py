@@ -10,6 +10,8 @@ Rows = slice | np.ndarray
 class Scorer:
     """Works with any matcher, through its own comparison."""
 
+    block_size = 2048  # images along each side of a block of pairs
+
     def __init__(self, matcher: Matcher, templates: np.ndarray) -> None:
         self.symmetric = matcher.symmetric
         self._compare, self._references, self._probes = matcher.compare, templates, templates
@@ -33,10 +35,3 @@ class VectorScorer(Scorer):
         super().__init__(matcher, templates)
         self._references, self._probes = matcher.vectors(templates)
         self._compare = lambda references, probes: matcher.score(references @ probes.T)
-
-
-def scorer(matcher: Matcher, templates: np.ndarray) -> Scorer:
-    """The fastest scorer that the matcher allows."""
-    if isinstance(matcher, VectorMatcher):
-        return VectorScorer(matcher, templates)
-    return Scorer(matcher, templates)

@@ -19,7 +19,7 @@ from faceage.report.study.answer import cautions
 from faceage.scoring.genuine import genuine_table
 from faceage.scoring.impostors import summarize
 from faceage.scoring.pairs import AllPairs
-from faceage.scoring.scorer import scorer
+from faceage.scoring.choice import scorer
 from faceage.scoring.search import search
 from tests.simulated import embeddings, genuine_scores
 

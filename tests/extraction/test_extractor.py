@@ -12,7 +12,7 @@ from PIL import Image
 from faceage.data.dataset import EYES
 from faceage.data.manifest import Manifest
 from faceage.errors import FaceageError
-from faceage.extraction import loading, predict
+from faceage.extraction import loading, step
 from faceage.extraction.extractor import Extractor
 from faceage.extraction.settings import Faces, Loader
 from faceage.faces.crop import Crop
@@ -45,7 +45,7 @@ def run(few_photos, tmp_path, monkeypatch):
             counts["detected"] += len(photos)
             return super().__call__(photos)
 
-    monkeypatch.setattr(predict, "Detector", Counting)
+    monkeypatch.setattr(step, "Detector", Counting)
     monkeypatch.setattr(
         loading, "decode", lambda content: counts["decoded"].append(1) or decode(content)
     )

@@ -16,7 +16,8 @@ from faceage.matchers.iresnet import IResNet
 from faceage.matchers.trainable import TrainingSet
 from faceage.training import loop
 from faceage.training.journal import WholeCheckpoints
-from faceage.training.settings import Devices, Margin, Training
+from faceage.training.settings import Margin, Training
+from faceage.devices.settings import Devices
 from tests.matchers.samples.facenet import random_network
 
 ONE_STEP = Training(epochs=0.1, batch_size=4, validation_share=0, precision="float32", loggers=[])

@@ -19,7 +19,7 @@ from faceage.extraction.extractor import Extractor
 from faceage.matchers.contract import ImageMatcher
 from faceage.matchers.trainable import TrainableMatcher
 from faceage.quality.choice import Quality
-from faceage.scoring.scorer import scorer
+from faceage.scoring.choice import scorer
 
 NAMES = sorted(path.stem for path in (CONFIGS / "matcher").glob("*.yaml"))
 

@@ -13,9 +13,10 @@ from faceage.errors import FaceageError
 from faceage.matchers.contract import Card, Matcher
 from faceage.matchers.embeddings import Embeddings
 from faceage.scoring import pairs, tail
+from faceage.scoring.choice import scorer
 from faceage.scoring.impostors import summarize
 from faceage.scoring.pairs import AllPairs
-from faceage.scoring.scorer import scorer
+from faceage.scoring.scorer import Scorer
 from faceage.scoring.stored import StoredImpostors
 from faceage.scoring.tail import Tally
 
@@ -75,8 +76,9 @@ def test_thresholds_equal_brute_force(seed, images, levels, fmr, symmetric, bloc
     )
     scores = matrix[first, second]
     with (
-        mock.patch.multiple(pairs, BLOCK=block, SAMPLE=sample),
+        mock.patch.multiple(pairs, SAMPLE=sample),
         mock.patch.object(tail, "MERGE_EVERY", 20),
+        mock.patch.object(Scorer, "block_size", block),
     ):
         found = summarize(all_pairs(matrix, subject, symmetric), fmr)
 

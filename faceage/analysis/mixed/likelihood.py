@@ -73,7 +73,7 @@ class Likelihood:
 
     def identified(self, weights: np.ndarray) -> np.ndarray:
         """Whether each weight vector leaves X of full rank and some scatter within subjects."""
-        ww = unpack(np.array([row @ self.g[:, 0] for row in weights]))
+        ww = unpack(weights.astype(float) @ np.ascontiguousarray(self.g[:, 0]))
         spectrum = np.linalg.eigvalsh(ww[:, :-1, :-1])
         scatter = weights[:, self.sizes > self.ranks].any(axis=1)
         return scatter & (spectrum[:, 0] > 1e-10 * spectrum[:, -1])
