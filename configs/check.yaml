@@ -4,4 +4,5 @@ defaults:
   - part/quiet
   - _self_
 
+faults: null # a new CSV file in which to list every faulty row
 cache: null

@@ -1,5 +1,6 @@
 """From a data set and any matcher to a template, a status and a quality for every image."""
 
+import hashlib
 from collections import Counter
 from dataclasses import dataclass
 
@@ -7,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from faceage.commands.fitting import ready
+from faceage.data.faults import Fault, copies, with_statuses
+from faceage.devices.settings import Devices
 from faceage.errors import FaceageError, require
 from faceage.extraction.extractor import Extractor
 from faceage.faces.face import Status, face, stop_if_most_fail
@@ -14,7 +17,6 @@ from faceage.matchers.contract import ImageMatcher, Matcher
 from faceage.matchers.embeddings import Embeddings
 from faceage.quality.choice import Quality
 from faceage.settings import describe
-from faceage.training.settings import Devices
 
 BOX = ["face_left", "face_top", "face_right", "face_bottom"]
 LANDMARKS = [
@@ -34,6 +36,7 @@ class Acquired:
     faces: np.ndarray
     templates: np.ndarray
     training: pd.Series  # the matcher was trained on this image's subject
+    faults: tuple[Fault, ...] = ()  # of the data set, the copies among them
 
     @property
     def statuses(self) -> Counter[str]:
@@ -74,12 +77,14 @@ def acquire(
         digests = extractor.images["digest"]
         images = images.assign(sha256=digests.mask(digests.isin(list(Status))))
         faces, (templates, *read) = extracted.faces, extracted.arrays
+        content = digests
     elif isinstance(matcher, Embeddings):
         require(
             devices.processes == 1, "matcher=embeddings reads no images, so it needs one device."
         )
         faces, read = np.tile(face(Status.OK), len(images)), []
         templates, training = matcher.templates(len(images)), pd.Series(False, images.index)
+        content = _identities(images, templates)
     else:
         raise FaceageError(f"{type(matcher).__name__} is not a faceage.ImageMatcher.")
 
@@ -87,6 +92,17 @@ def acquire(
     if found.any():
         status[found & ~matcher.usable(templates)] = Status.NO_TEMPLATE
     images = images.assign(status=status, quality=quality.values(images, faces, read))
-    acquired = Acquired(matcher, quality, images, faces, templates, training)
+    dataset, usable = extractor.dataset, images["status"] == Status.OK
+    repeats = [] if dataset.prescribed else copies(images, content.where(usable))
+    images["status"] = with_statuses(images["status"], repeats)
+    faults = (*repeats, *dataset.faults)
+    acquired = Acquired(matcher, quality, images, faces, templates, training, faults)
     stop_if_most_fail(acquired.statuses)
     return acquired
+
+
+def _identities(images: pd.DataFrame, vectors: np.ndarray) -> pd.Series:
+    """With no file to read, rows show one photograph if they share a path or a vector."""
+    digests = [hashlib.sha256(vector.tobytes()).hexdigest() for vector in vectors]
+    codes = pd.Series(pd.factorize(pd.Series(digests), sort=True)[0], images.index)
+    return codes.groupby(images["path"]).transform("min")

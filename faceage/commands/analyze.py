@@ -8,6 +8,8 @@ import pandas as pd
 
 from faceage.analysis.settings import Analysis
 from faceage.analysis.study import Study, study
+from faceage.data.consistency import lookalike_ids, settle_groups
+from faceage.data.reading import Reading
 from faceage.data.score_files import ScoreFile, impostor_frame
 from faceage.data.score_table import read_genuine
 from faceage.errors import FaceageError, require
@@ -32,6 +34,7 @@ def analyze(
     thresholds: float | list[float] | dict[float, float] | None = None,
     distance: bool = False,
     format: str = "auto",
+    data: Reading = Reading(),
     name: str = "the matcher",
     analysis: Analysis = Analysis(),
     out: Path | None = None,
@@ -41,12 +44,14 @@ def analyze(
 
     `thresholds` has one for each of `analysis.fmr`, or maps FMRs to them. With `distance`, lower
     numbers mean more alike, and all are negated. `name` is what the report calls the matcher.
+    `data` says how to read the tables, with the keys that a manifest has.
     """
     config = describe(dict(locals()))
     folder, stopwatch = choose_folder(out, "analyze"), Stopwatch()
     require(impostors is None or thresholds is None, "Give impostors or thresholds, not both.")
     with stopwatch("scores"):
-        source, others = _source(scores, format, distance), _source(impostors, format, distance)
+        source, others = (_source(s, format, distance, data) for s in (scores, impostors))
+        data.require_columns([*_header(source), *_header(others)], "The scores' table")
         labeled = isinstance(source, ScoreFile) and source.is_labeled
         if isinstance(source, ScoreFile) and labeled and not source.has_header:
             require(
@@ -54,11 +59,11 @@ def analyze(
                 f"{scores} has the columns of a bob file, which holds its own impostors. "
                 "If all its lines are genuine scores, pass format=pyeer.",
             )
-        attempts = read_genuine(source, distance)
+        attempts, faults = settle_groups(read_genuine(source, distance, data))
         genuine = attempts.dropna(subset="score", ignore_index=True)
         if others is None and labeled and thresholds is None:
             others = source
-        stored = _stored(others, distance)
+        stored = _stored(others, distance, data)
         given: Impostors | dict[float, float] | None = _thresholds(thresholds, analysis, distance)
         if stored and (stored.pairs or others is not source):
             require(stored.pairs, "There is no impostor score among the impostors.")
@@ -71,16 +76,14 @@ def analyze(
         )
         _refuse_reversed(found, distance)
 
-    failed, anonymous = (
-        len(attempts) - len(genuine),
-        isinstance(source, ScoreFile) and source.is_anonymous,
-    )
+    failed = len(attempts) - len(genuine)
     context = Context(
         Card(name),
         "the supplied scores",
         statuses={"no score": failed} if failed else {},
         methods=["The scores were distances, and were negated."] * distance,
-        cautions=[ANONYMOUS] * anonymous
+        cautions=[fault.counted("comparison") for fault in faults]
+        + _doubts(source, attempts, stored)
         + ["Distances are negated throughout, so higher is more alike."] * distance,
     )
     with writing(folder, config) as draft:
@@ -90,17 +93,35 @@ def analyze(
     return Run(folder, summary)
 
 
-def _source(given: Any, format: str, distance: bool) -> Any:
+def _source(given: Any, format: str, distance: bool, reading: Reading) -> Any:
     if given is None or isinstance(given, pd.DataFrame):
         return given
-    return ScoreFile(Path(str(given)).expanduser(), format, distance)
+    return ScoreFile(Path(str(given)).expanduser(), format, distance, reading)
 
 
-def _stored(source: ScoreFile | pd.DataFrame | None, distance: bool) -> StoredImpostors | None:
+def _header(source: ScoreFile | pd.DataFrame | None) -> list[str]:
     if isinstance(source, pd.DataFrame):
-        rows = impostor_frame(source, distance)
+        return list(map(str, source.columns))
+    return source.sheet.header if source else []
+
+
+def _stored(
+    source: ScoreFile | pd.DataFrame | None, distance: bool, reading: Reading
+) -> StoredImpostors | None:
+    if isinstance(source, pd.DataFrame):
+        rows = impostor_frame(source, distance, reading)
         return StoredImpostors(lambda: [rows])
     return StoredImpostors(source.chunks) if source else None
+
+
+def _doubts(source: object, attempts: pd.DataFrame, stored: StoredImpostors | None) -> list[str]:
+    """What a reader should know about the subjects' IDs and the file's encoding."""
+    of_file = source.sheet.cautions() if isinstance(source, ScoreFile) else []
+    if isinstance(source, ScoreFile) and source.is_anonymous:
+        return [ANONYMOUS, *of_file]
+    others = () if stored is None or stored.subjects is None else stored.subjects
+    ids = pd.DataFrame({"subject": sorted({*attempts["subject"].unique(), *others})})
+    return [*of_file, *(fault.counted("subject") for fault in lookalike_ids(ids))]
 
 
 def _thresholds(given: Any, analysis: Analysis, distance: bool) -> dict[float, float] | None:

@@ -11,8 +11,10 @@ from faceage.commands.acquisition import Acquired, acquire
 from faceage.commands.fitting import in_training_share
 from faceage.commands.provenance import context_of
 from faceage.data.dataset import GROUPS, Source
+from faceage.data.faults import with_statuses
 from faceage.data.protocol import ADULTS, Protocol, Selection
 from faceage.data.timeline import require_time
+from faceage.devices.settings import Devices
 from faceage.errors import require
 from faceage.extraction.extractor import Extractor
 from faceage.extraction.settings import Faces, Loader
@@ -24,14 +26,14 @@ from faceage.report.bob import require_exportable, write_bob
 from faceage.report.run_folder import Run, choose_folder, write_results, writing
 from faceage.report.settings import Report
 from faceage.report.study.write import results, write_study
+from faceage.scoring.choice import scorer
 from faceage.scoring.genuine import genuine_table
 from faceage.scoring.impostors import summarize
+from faceage.scoring.mislabels import likely_mislabeled
 from faceage.scoring.pairs import AllPairs
-from faceage.scoring.scorer import scorer
 from faceage.scoring.search import search
 from faceage.settings import describe
 from faceage.storage.cache import Cache
-from faceage.training.settings import Devices
 
 
 def evaluate(
@@ -65,8 +67,9 @@ def evaluate(
     )
     with stopwatch("data"):
         extractor = Extractor(data.load(store), store, faces, loader, device)
-        require_time(extractor.dataset.images)
-        _require_subjects(protocol.select(Selection(extractor.dataset.images)))
+        sound = Selection(extractor.dataset.images).without_faults(extractor.dataset.faults)
+        require_time(sound.images)
+        _require_subjects(protocol.select(sound))
     with stopwatch("templates"):
         acquired = acquire(extractor, matcher, quality, train_share, seed, trainer)
         if hold_out:
@@ -75,7 +78,7 @@ def evaluate(
     with stopwatch("scores"):
         selection, attempts = _select(acquired, protocol)
         images = selection.images
-        scores = scorer(acquired.matcher, acquired.templates_of(images.index))
+        scores = scorer(acquired.matcher, acquired.templates_of(images.index), device)
         pairs = AllPairs(images["subject"], scores)
         if report.bob:
             require_exportable(pairs)
@@ -83,14 +86,16 @@ def evaluate(
         if analysis.identification:
             genuine = genuine.join(search(images["subject"], scores))
         impostors = summarize(pairs, max(analysis.fmr), genuine)
+        suspects = likely_mislabeled(images, scores, genuine, impostors)
     with stopwatch("analysis"):
         found = study(genuine, impostors, analysis, seed, attempts)
 
     with writing(folder, config | acquired.config()) as draft:
         with stopwatch("report"):
-            context = context_of(extractor, acquired, selection, protocol, report)
+            context = context_of(extractor, acquired, selection, protocol, report, suspects)
             summary = write_study(found, context, draft)
             table = acquired.table().assign(left_out=selection.reasons())
+            table["status"] = with_statuses(table["status"], acquired.faults)
             table.assign(studied=table["left_out"].isna()).to_parquet(
                 draft / "images.parquet", index=False
             )
@@ -103,6 +108,7 @@ def evaluate(
 def _select(acquired: Acquired, protocol: Protocol) -> tuple[Selection, pd.DataFrame]:
     """The images studied, and those that would have been had none `failed`."""
     failed, offered = acquired.images["status"] != "ok", Selection(acquired.images)
+    offered = offered.without_faults(acquired.faults)
     if acquired.training.any():
         offered = offered.without(acquired.training, "subject was set aside for training")
     selection = protocol.select(offered.without(failed, "image is unusable"))

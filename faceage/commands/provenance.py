@@ -5,6 +5,7 @@ import pandas as pd
 
 from faceage.commands.acquisition import LANDMARKS, Acquired
 from faceage.data.dataset import EYES
+from faceage.data.faults import fault_table
 from faceage.data.protocol import Protocol, Selection
 from faceage.extraction.extractor import Extractor
 from faceage.faces.crop import Crop
@@ -23,6 +24,7 @@ def context_of(
     selection: Selection,
     protocol: Protocol,
     report: Report,
+    suspects: pd.DataFrame | None = None,
 ) -> Context:
     dataset, images = extractor.dataset, selection.images
     if not set(EYES) <= set(images):
@@ -33,7 +35,7 @@ def context_of(
         rows = images.index[pd.Index(images["path"]).get_indexer(paths)]
         return extractor.crops(PORTRAIT, rows)
 
-    cautions = []
+    cautions = [*dataset.cautions(), *(fault.counted() for fault in acquired.faults)]
     if trained := acquired.images["subject"][acquired.training].nunique():
         cautions.append(
             f"The study leaves out the {plural(trained, 'subject')} set aside for training."
@@ -42,16 +44,19 @@ def context_of(
         cautions.append(
             f"The age is unknown in {plural(unknown, 'image')}, so children may be among them."
         )
+    sound = {"ok", *(fault.status for fault in acquired.faults)}  # an exclusion is no failure
     return Context(
         acquired.matcher.card(),
         dataset.name,
         dataset.synthetic,
         images,
         selection.table(),
-        {status: number for status, number in acquired.statuses.items() if status != "ok"},
+        {status: number for status, number in acquired.statuses.items() if status not in sound},
         _methods(extractor, acquired, protocol),
         cautions,
         photographs if report.faces else None,
+        fault_table(acquired.images, acquired.faults),
+        suspects,
     )
 
 

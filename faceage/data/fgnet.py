@@ -7,11 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from faceage.data.dataset import EYES, Dataset
-from faceage.data.manifest import parse_manifest
-from faceage.data.tables import Table
+from faceage.data.listing import listed
 from faceage.errors import FaceageError, require
 from faceage.storage.atomic import shared_folder
 from faceage.storage.cache import Cache
@@ -32,19 +30,13 @@ class FGNet:
     def load(self, cache: Cache) -> Dataset:
         root = Path(self.path).expanduser() if self.path else _fetch(cache)
         require(root.is_dir(), f"data.path={root} is not a folder.")
-        files = sorted(root.rglob("*"))
-        points = {file.stem.lower(): file for file in files if file.suffix.lower() == ".pts"}
-        rows = [
-            {"path": file.relative_to(root).as_posix(), **name.groupdict()}
-            | (_pupils(points[file.stem.lower()]) if file.stem.lower() in points else {})
-            for file in files
-            if (name := NAME.fullmatch(file.name))
-        ]
-        require(rows, f"{root} holds no FG-NET image, which would be named like 001A02.JPG.")
-        table = Table(pd.DataFrame(rows), str(root))
-        stems = table.cells["path"].map(lambda path: Path(path).stem.lower())
-        table.reject(stems.duplicated(), "the folder holds this image twice", "path")
-        return Dataset(parse_manifest(table), root, "FG-NET", "fgnet")
+        points = {file.stem.lower(): file for file in root.rglob("[!.]*.[pP][tT][sS]")}
+
+        def row_of(_: str, file: Path) -> dict | None:
+            name, marks = NAME.fullmatch(file.name), points.get(file.stem.lower())
+            return name.groupdict() | (_pupils(marks) if marks else {}) if name else None
+
+        return listed(root, row_of, "FG-NET", "fgnet", "001A02.JPG")
 
 
 def _pupils(file: Path) -> dict[str, float]:

@@ -6,20 +6,31 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from faceage.data.consistency import BAD_DATES, OLDEST, lookalike_ids, settle_ages, settle_groups
 from faceage.data.dataset import EYES, GROUPS, Dataset
+from faceage.data.faults import Fault
+from faceage.data.reading import Reading
 from faceage.data.tables import Table
-from faceage.data.timeline import calendar_years
+from faceage.errors import FaceageError, require
 from faceage.storage.cache import Cache
 
-OLDEST = 125
+DATES, NUMBERS = ["date", "birth_date"], ["age", "quality", *EYES]
+COLUMNS = ["path", "subject", *DATES, *NUMBERS, *GROUPS]
 # faceage makes columns with these names, so a manifest's own become `manifest_NAME`.
-RESERVED = ["status", "file", "digest", "sha256", "studied", "left_out", "failed", "share", "score", "rank"]
+RESERVED = ["status", "file", "digest", "sha256", "studied", "left_out", "failed", "share", "score"]
 RESERVED += ["lapse", "lapse_years", "lapse_calendar", "best_impostor", "enroll_age", "probe_age"]
+RESERVED += ["rank"]
+
+
+class FaultyManifest(FaceageError):
+    """Faults that stop a run. `dataset` is what could be read, in which to look for more."""
+
+    dataset: Dataset
 
 
 @dataclass(frozen=True)
-class Manifest:
-    """A CSV or Parquet file with a row per image. Its paths are relative to the file.
+class Manifest(Reading):
+    """A table with a row per image. Its paths are relative to `root`, or else to the file.
 
     Manifests with the same `population` share their subject IDs. By default, those in one
     folder do.
@@ -27,35 +38,62 @@ class Manifest:
 
     path: Path
     population: str | None = None
+    root: Path | None = None
 
     def load(self, cache: Cache) -> Dataset:
         path = Path(self.path).expanduser()
-        images = parse_manifest(Table.read(path))
+        require(
+            not path.is_dir(),
+            f"{path} is a folder. Name the manifest in it, or its layout, as in data=folders.",
+        )
+        root = Path(self.root).expanduser() if self.root else path.parent
+        table = Table.read(path, COLUMNS, self)
+        require(root.is_dir(), f"data.root={root} is not a folder.")
         population = self.population or str(path.resolve().parent)
-        return Dataset(images, path.parent, "the user's manifest", population)
+        return dataset_of(table, root, "the user's manifest", population)
+
+
+def dataset_of(table: Table, root: Path, name: str, population: str) -> Dataset:
+    """The data set that a table of images describes, with the faults that a run works around."""
+    images, faults = _parse(table)
+    dataset = Dataset(
+        images, root, name, population, faults=tuple(faults), notes=tuple(table.cautions)
+    )
+    try:
+        table.finish()
+    except FaceageError as error:
+        faulty = FaultyManifest(str(error))
+        faulty.dataset = dataset
+        raise faulty from None
+    return dataset
 
 
 def parse_manifest(table: Table) -> pd.DataFrame:
     """Type a manifest's columns, work out ages from birth dates, and report all faulty rows."""
+    return dataset_of(table, Path(), "", "").images
+
+
+def _parse(table: Table) -> tuple[pd.DataFrame, list[Fault]]:
     table.need("path", "subject")
     readers = {
-        **dict.fromkeys(["path", "subject", *GROUPS], table.cells.__getitem__),
-        **dict.fromkeys(["date", "birth_date"], table.dates),
-        **dict.fromkeys(["age", "quality", *EYES], table.numbers),
+        "path": table.paths,
+        "subject": table.identifiers,
+        **dict.fromkeys(GROUPS, table.labels),
+        **dict.fromkeys(DATES, table.dates),
+        **dict.fromkeys(NUMBERS, table.numbers),
     }
     images = pd.DataFrame({name: readers.get(name, table.covariate)(name) for name in table.cells})
     images = images.assign(date=images.get("date", pd.NaT), age=images.get("age", np.nan))
-
-    paths = images["path"]
-    table.reject(paths.duplicated(keep=False) & paths.notna(), "path is listed twice", "path")
     wrong_age = (images["age"] < 0) | (images["age"] > OLDEST)
     table.reject(wrong_age, f"age is not between 0 and {OLDEST}", "age")
-    if "birth_date" in images:
-        born = images["birth_date"].fillna(
-            images.groupby("subject")["birth_date"].transform("first")
-        )
-        age = (calendar_years(images["date"]) - calendar_years(born)).round(6)
-        table.reject(age < 0, "date is before birth_date", "date")
-        images["age"] = images["age"].fillna(age)
-    table.finish()
-    return images.rename(columns={name: f"manifest_{name}" for name in RESERVED})
+    header = (images["path"].str.lower() == "path") & (images["subject"].str.lower() == "subject")
+    table.reject(header, "the header is repeated")
+
+    images, of_ages = settle_ages(images)
+    images, of_groups = settle_groups(images)
+    for found in of_ages:
+        if found.status == BAD_DATES and len(found.rows) > images["date"].count() / 2:
+            fix = "That is most of the rows, so check what these columns hold."
+            table.reject(images.index.to_series().isin(found.rows), found.cause, "date", fix)
+    faults = [*of_ages, *of_groups, *lookalike_ids(images)]
+    return images.rename(columns={name: f"manifest_{name}" for name in RESERVED}), faults

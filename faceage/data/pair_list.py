@@ -9,7 +9,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from faceage.data.dataset import Dataset
-from faceage.data.tables import PARQUET, Table
+from faceage.data.sheets import TABLES
+from faceage.data.tables import Table
 from faceage.errors import require
 
 FOLDS = 10
@@ -35,12 +36,14 @@ def read_pairs(file: Path, images: Path | None = None, population: str | None = 
     """Read a list whose paths are relative to `images`, or else to the file."""
     file = Path(file).expanduser()
     root = Path(images).expanduser() if images else file.parent
-    table = Table.read(file) if file.suffix.lower() in {".csv", *PARQUET} else _read_lfw(file)
+    known = [*PATHS, *SUBJECTS, "same", "fold"]
+    table = Table.read(file, known) if file.suffix.lower() in TABLES else _read_lfw(file)
     require(root.is_dir(), f"images={images} is not a folder.")
     table.need(*PATHS, "same", *table.cells.columns.intersection(["fold"]))
     if set(SUBJECTS) & set(table.cells):
         table.need(*SUBJECTS)
     cells = table.cells
+    cells[PATHS] = cells[PATHS].assign(**{side: table.paths(side) for side in PATHS})
     same = cells["same"].str.lower().str.removesuffix(".0").map(LABELS)
     table.reject(same.isna() & cells["same"].notna(), "same is not 1, 0, true or false", "same")
     table.reject(cells["path_a"] == cells["path_b"], "an image is paired with itself", "path_a")
@@ -53,7 +56,9 @@ def read_pairs(file: Path, images: Path | None = None, population: str | None = 
     subjects, named = _subjects(table, pairs)
     pairs[SUBJECTS] = np.column_stack([pairs[side].map(subjects) for side in PATHS])
     rows = subjects.rename_axis("path").reset_index(name="subject").assign(date=pd.NaT, age=np.nan)
-    dataset = Dataset(rows, root, "the pair list", population or str(root.resolve()))
+    dataset = Dataset(
+        rows, root, "the pair list", population or str(root.resolve()), prescribed=True
+    )
     return PairList(pairs, dataset, named)
 
 
@@ -66,7 +71,7 @@ def _read_lfw(file: Path) -> Table:
     require(
         len(header) in (1, 2) and all(map(str.isdecimal, header)),
         f"{file} does not start with its numbers of folds and pairs, as LFW's pairs.txt does. "
-        "A table with the columns path_a, path_b and same must be named .csv or .parquet.",
+        "A table with the columns path_a, path_b and same must be named .csv, .xlsx or .parquet.",
     )
     folds, per_fold = int(header[0]) if len(header) == 2 else 1, 2 * int(header[-1])
     require(

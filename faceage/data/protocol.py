@@ -1,10 +1,12 @@
 """Which subjects and images are studied."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from faceage.data.faults import Fault
 from faceage.data.timeline import in_order, require_time
 from faceage.errors import require
 
@@ -32,6 +34,14 @@ class Selection:
         subjects = self.images["subject"].nunique() - kept["subject"].nunique()
         removal = Removal(rule, self.images.index[unwanted], subjects)
         return Selection(kept, (*self.removals, removal))
+
+    def without_faults(self, faults: Iterable[Fault]) -> "Selection":
+        """Apply a rule for each fault that excludes its rows."""
+        selection, rows = self, self.images.index.to_series()
+        for fault in faults:
+            if fault.status:
+                selection = selection.without(rows.isin(fault.rows), fault.cause)
+        return selection
 
     def table(self) -> pd.DataFrame:
         """How many `images` and `subjects` each `rule` removed."""

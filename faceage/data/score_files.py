@@ -1,16 +1,19 @@
 """Stream the comparisons in a score file: a table, bob's formats, or pyeer's."""
 
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
-from pyarrow import parquet
 
-from faceage.data.tables import PARQUET, name_rows
-from faceage.errors import FaceageError, require
+from faceage.data.dataset import GROUPS
+from faceage.data.delimited import Text
+from faceage.data.reading import Reading
+from faceage.data.sheets import Sheet
+from faceage.data.tables import Table, no_column, open_sheet
+from faceage.errors import require
 from faceage.settings import require_choice
 
 FORMATS = ["auto", "table", "bob", "pyeer"]
@@ -27,6 +30,12 @@ ALIASES = {
     "subject_a": "enroll_subject",
     "subject_b": "probe_subject",
 }
+NUMBERS = ["score", "lapse_years", "enroll_age", "probe_age", "enroll_quality", "probe_quality"]
+DATES = ["enroll_date", "probe_date", "birth_date"]
+COLUMNS = ["subject", "genuine", *NUMBERS, *DATES, *GROUPS, *SUBJECTS, *ALIASES]
+NEEDED = ["score", "genuine", "probe_key", *SUBJECTS]  # of an impostor
+LABELS = {"1": True, "+1": True, "true": True, "-1": False, "0": False, "false": False}
+NUMBER = re.compile(r"[+-]?(?:nan|inf|[.,]?\d[\d.,]*(?:e[+-]?\d+)?)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -36,35 +45,32 @@ class ScoreFile:
     path: Path
     format: str = "auto"
     distance: bool = False
+    reading: Reading = field(default_factory=Reading)
 
     def __post_init__(self) -> None:
         require_choice("format", self.format, FORMATS)
         require(self.path.is_file(), f"{self.path} is not a file.")
 
     @cached_property
-    def columns(self) -> list[str]:
-        """The file's columns, in this project's words."""
-        if self.has_header:
-            names = [str(name).strip().lower() for name in self._first_row]
-            names = [ALIASES.get(name, name.replace("bio_ref_", "enroll_")) for name in names]
-            listed = ", ".join(map(repr, self._first_row))
-            require("score" in names, f"{self.path} has no column named score. It has: {listed}.")
-            require(len(set(names)) == len(names), f"{self.path} repeats a column: {listed}.")
-            return names
-        width = len(self._first_row)
-        if self.format == "pyeer" or width == 1:
-            return [*(f"field_{at}" for at in range(width - 1)), "score"]
-        require(
-            width in BOB_COLUMNS,
-            f"{self.path} has no header and {width} columns, but bob's files have 2, 4 or 5. "
-            "If the score is last on each line, pass format=pyeer.",
-        )
-        return BOB_COLUMNS[width]
+    def sheet(self) -> Sheet:
+        """The file, with its columns in this project's words."""
+        sheet = self._opened
+        if isinstance(sheet, Text) and not self.has_header:
+            sheet.without_header(self._bare_columns(sheet.first_line))
+        sheet.names = list(map(_ours, sheet.names))
+        require("score" in sheet.names, no_column(self.path, ["score"], sheet.header))
+        return sheet
 
     @property
+    def columns(self) -> list[str]:
+        return self.sheet.names
+
+    @cached_property
     def has_header(self) -> bool:
-        numeric = pd.to_numeric(pd.Series(self._first_row[-1:]).replace("nan", "0"), "coerce")
-        return self.format == "table" or bool(numeric.isna().all())
+        sheet = self._opened
+        if self.format == "table" or "score" in sheet.names or not isinstance(sheet, Text):
+            return True
+        return not NUMBER.fullmatch(_fields(sheet.first_line)[-1])
 
     @property
     def is_anonymous(self) -> bool:
@@ -80,73 +86,72 @@ class ScoreFile:
 
         A labeled file's rows also have `genuine`. Only `everything` keeps the other columns.
         """
-        needed = {"score", "genuine", "probe_key", *SUBJECTS}
-        try:
-            for chunk in self._read(
-                [name for name in self.columns if everything or name in needed]
-            ):
-                yield _checked(chunk, self.path, self.distance)
-        except (ValueError, OSError) as error:
-            raise FaceageError(f"{self.path} cannot be read as scores: {error}") from error
+        decimals: dict[str, str | None] = {}
+        semicolons = self.sheet.delimiter == ";"
+        for chunk in self.sheet.chunks(ROWS_AT_ONCE, None if everything else NEEDED):
+            table = Table(
+                chunk, str(self.path), None, self.reading, semicolons=semicolons, floats=["score"]
+            )
+            table.decimals = decimals
+            if not self.has_header:  # a short line's score would stand in another column
+                table.reject(table.cells["score"].isna(), "the line has too few fields")
+            yield _checked(table, self.distance, self.has_header)
 
     @cached_property
-    def _first_row(self) -> list[str]:
-        try:
-            if self.path.suffix.lower() in PARQUET:
-                return parquet.read_schema(self.path).names
-            row = pd.read_csv(self.path, header=None, nrows=1, dtype=str, keep_default_na=False)
-        except (ValueError, OSError) as error:
-            raise FaceageError(f"{self.path} cannot be read as scores: {error}") from error
-        cells = row.iloc[0].tolist()
-        if len(cells) > 1 and "score" not in map(str.lower, map(str.strip, cells)):
-            raise FaceageError(f"{self.path} has no column named score. Row 1 is: {cells}.")
-        return cells if len(cells) > 1 else cells[0].split()
+    def _opened(self) -> Sheet:
+        return open_sheet(self.path, COLUMNS, self.reading)
 
-    def _read(self, names: list[str]) -> Iterator[pd.DataFrame]:
-        if self.path.suffix.lower() in PARQUET:
-            stored, row = dict(zip(self.columns, self._first_row, strict=True)), 1
-            file = parquet.ParquetFile(self.path)
-            for batch in file.iter_batches(ROWS_AT_ONCE, columns=[stored[name] for name in names]):
-                chunk = batch.rename_columns(names).to_pandas(types_mapper=pd.ArrowDtype)
-                types = {name: float if name == "score" else "str" for name in names}
-                yield chunk.astype(types).set_axis(pd.RangeIndex(row, row := row + len(chunk)))
-            return
-        with pd.read_csv(
-            self.path,
-            sep="," if self.has_header else r"\s+",
-            header=0 if self.has_header else None,
-            names=self.columns,
-            index_col=False,
-            dtype={name: float if name == "score" else "str" for name in self.columns},
-            keep_default_na=False,
-            na_values={"score": ["", "nan", "NaN", "NA"]},
-            chunksize=ROWS_AT_ONCE,
-        ) as chunks:
-            for chunk in chunks:
-                yield chunk[names].set_axis(chunk.index + 1 + self.has_header)
+    def _bare_columns(self, line: str) -> list[str]:
+        width = len(_fields(line))
+        require(
+            width > 1 or "," not in line or self.reading.decimal,
+            f"{self.path} has no header, and starts with {line[:60]!r}. If that is one number, "
+            "pass data.decimal=comma. Otherwise add a header with a column named score.",
+        )
+        if self.format == "pyeer" or width == 1:
+            return [*(f"field_{at}" for at in range(width - 1)), "score"]
+        require(
+            width in BOB_COLUMNS,
+            f"{self.path} has no header and {width} columns, but bob's files have 2, 4 or 5. "
+            "If the score is last on each line, pass format=pyeer.",
+        )
+        return BOB_COLUMNS[width]
 
 
-def impostor_frame(frame: pd.DataFrame, distance: bool) -> pd.DataFrame:
+def frame_table(frame: pd.DataFrame, source: str, reading: Reading = Reading()) -> Table:
+    """Scores in memory, with their columns in this project's words."""
+    frame = frame.set_axis(list(map(_ours, reading.names(frame.columns, COLUMNS))), axis=1)
+    require("score" in frame, no_column(source, ["score"], frame.columns))
+    return Table(frame, source, 1, reading, floats=["score"])
+
+
+def impostor_frame(
+    frame: pd.DataFrame, distance: bool, reading: Reading = Reading()
+) -> pd.DataFrame:
     """Impostor scores in memory, in the form of `ScoreFile.chunks`."""
-    frame = frame.rename(columns=ALIASES)
-    require("score" in frame, "The table of impostors has no column named score.")
-    rows = frame[frame.columns.intersection([*SUBJECTS, "probe_key"])].astype("str")
-    return _checked(rows.assign(score=frame["score"].astype(float)), "The impostors", distance)
+    return _checked(frame_table(frame, "The table of impostors", reading), distance)
 
 
-def _checked(chunk: pd.DataFrame, source: object, distance: bool) -> pd.DataFrame:
-    def reject(wrong: pd.Series, cause: str) -> None:
-        require(not wrong.any(), f"{source}, {name_rows(chunk.index[wrong])}: {cause}.")
+def _ours(name: str) -> str:
+    return ALIASES.get(name, name.replace("bio_ref_", "enroll_"))
 
-    reject(np.isinf(chunk["score"]), "the score is infinite")
-    if set(SUBJECTS) <= set(chunk):
-        first, second = (chunk[name].fillna("").str.strip() for name in SUBJECTS)
-        reject(first.eq("") | second.eq(""), "a subject is missing")
-        chunk = chunk.assign(enroll_subject=first, probe_subject=second, genuine=first == second)
-    elif "genuine" in chunk:
-        label = pd.to_numeric(chunk["genuine"], errors="coerce")
-        reject(label.abs() != 1, "the label is not 1 or -1. Is this format=pyeer?")
-        chunk = chunk.assign(genuine=label == 1)
+
+def _fields(line: str) -> list[str]:
+    return [cell.strip('" ') for cell in line.split(";" if ";" in line else None)] or [""]
+
+
+def _checked(table: Table, distance: bool, has_header: bool = True) -> pd.DataFrame:
+    rows = table.cells.assign(score=table.numbers("score") * (-1 if distance else 1))
+    if set(SUBJECTS) <= set(rows):
+        first, second = map(table.identifiers, SUBJECTS)
+        table.reject(first.isna() | second.isna(), "a subject is missing")
+        rows = rows.assign(enroll_subject=first, probe_subject=second, genuine=first == second)
+    elif "genuine" in rows:
+        label = rows["genuine"].str.lower().str.replace(r"\.0*(e\+00)?$", "", regex=True)
+        known = label.isin(LABELS if has_header else ["1", "+1", "-1"])
+        table.reject(~known, "the label is not 1 or -1", "genuine", "Is this format=pyeer?")
+        rows = rows.assign(genuine=label.isin([word for word, same in LABELS.items() if same]))
     else:
-        chunk = chunk.drop(columns=SUBJECTS, errors="ignore")
-    return chunk.assign(score=-chunk["score"]) if distance else chunk
+        rows = rows.drop(columns=SUBJECTS, errors="ignore")
+    table.finish()
+    return rows

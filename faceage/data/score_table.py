@@ -1,38 +1,49 @@
 """Make a genuine-score table from a user's scores, with lapses, dates or ages."""
 
+from dataclasses import replace
+
 import pandas as pd
 
+from faceage.data.consistency import OLDEST
 from faceage.data.dataset import GROUPS
-from faceage.data.score_files import ScoreFile
-from faceage.data.tables import Table
+from faceage.data.reading import Reading
+from faceage.data.score_files import DATES, NUMBERS, ScoreFile, frame_table
+from faceage.data.tables import Table, require_room
 from faceage.data.timeline import YEAR, calendar_years
 from faceage.errors import require
 
-NUMBERS = ["score", "lapse_years", "enroll_age", "probe_age", "enroll_quality", "probe_quality"]
 SEARCH = ["rank", "best_impostor"]
-DATES = ["enroll_date", "probe_date", "birth_date"]
-TEXT = ["subject", "enroll_path", "probe_path", "enroll_key", "probe_key", *GROUPS]
-TEXT += ["enroll_sha256", "probe_sha256"]
+TEXT = [f"{side}_{name}" for side in ("enroll", "probe") for name in ("path", "key", "sha256")]
+SUMMARIES = ["total", "totals", "grand total", "sum", "average", "mean"]
 
 
-def read_genuine(scores: ScoreFile | pd.DataFrame, distance: bool = False) -> pd.DataFrame:
+def read_genuine(
+    scores: ScoreFile | pd.DataFrame, distance: bool = False, reading: Reading = Reading()
+) -> pd.DataFrame:
     """The genuine comparisons in a fixed order. A NaN score is a failure to acquire.
 
-    Scores that name no subject are each taken to be of a different one.
+    Scores that name no subject are each taken to be of a different one. `reading` is for a data
+    frame, since a file has its own.
     """
     if isinstance(scores, pd.DataFrame):
-        table = Table(scores, "The table of scores")
+        table = frame_table(scores, "The table of scores", reading)
     elif scores.has_header and not scores.is_labeled:
-        table = Table.read(scores.path)
+        table = Table.of(scores.sheet)
     else:
-        table = _from_lines(ScoreFile(scores.path, scores.format))
+        table = _from_lines(replace(scores, distance=False))
     table.need("subject")
-    require("score" in table.cells, f"{table.source} has no column named score.")
-    failed = table.cells["score"].str.lower().isin(["nan", "na"])
-    table.cells["score"] = table.cells["score"].mask(failed)
+    subjects = table.cells["subject"]
+    last = (subjects.index == subjects.index[-1]) & ~subjects.duplicated()
+    summary = last & subjects.str.lower().str.rstrip(":").isin(SUMMARIES)
+    table.reject(summary, "the last row sums up the others", "subject", "Delete it.")
+    if table.cells.columns.isin(["lapse_years", "probe_age", "probe_date"]).any():
+        alone = subjects.notna() & (table.cells.count(axis=1) == 1)
+        table.reject(alone, "the row has nothing but a subject", "subject", "Delete it.")
 
     readers = {
+        "subject": table.identifiers,
         **dict.fromkeys(TEXT, table.cells.__getitem__),
+        **dict.fromkeys(GROUPS, table.labels),
         **dict.fromkeys(NUMBERS + SEARCH, table.numbers),
         **dict.fromkeys(DATES, table.dates),
     }
@@ -48,14 +59,19 @@ def read_genuine(scores: ScoreFile | pd.DataFrame, distance: bool = False) -> pd
 
 
 def _from_lines(file: ScoreFile) -> Table:
-    chunks = file.chunks(everything=True)
-    rows = pd.concat([c[c.pop("genuine")] if file.is_labeled else c for c in chunks])
-    require(len(rows), f"{file.path} has no genuine comparison.")
-    rows = rows.rename(columns={"probe_subject": "subject"} | {f"probe_{g}": g for g in GROUPS})
+    parts = []
+    for chunk in file.chunks(everything=True):
+        parts.append(chunk[chunk.pop("genuine")] if file.is_labeled else chunk)
+        require_room(sum(map(len, parts)), file.path)
+    require(any(map(len, parts)), f"{file.path} has no genuine comparison.")
+    rows = pd.concat(parts)
+    shared = [name for name in ("subject", *GROUPS) if name not in rows]
+    rows = rows.rename(columns={f"probe_{name}": name for name in shared})
     if "subject" not in rows:
         rows = rows[["score"]].assign(subject=rows.index)
     unused = ["enroll_subject", *(f"enroll_{group}" for group in GROUPS)]
-    return Table(rows.drop(columns=unused, errors="ignore"), str(file.path), first_row=None)
+    rows, semicolons = rows.drop(columns=unused, errors="ignore"), file.sheet.delimiter == ";"
+    return Table(rows, str(file.path), None, file.reading, semicolons=semicolons)
 
 
 def _with_time(genuine: pd.DataFrame, table: Table) -> pd.DataFrame:
@@ -69,6 +85,7 @@ def _with_time(genuine: pd.DataFrame, table: Table) -> pd.DataFrame:
         table.reject(lapse < 0, "the probe comes before the enrollment")
     age = known["enroll_age"].fillna((calendar_years(enrolled) - calendar_years(born)).round(6))
     age = age.fillna(known["probe_age"] - lapse)
+    table.reject((age < 0) | (age > OLDEST), f"the age at enrollment is not between 0 and {OLDEST}")
     times = {
         "lapse_years": lapse,
         "enroll_age": age,

@@ -1,16 +1,21 @@
 """Decode an image file to upright 8-bit RGB, no larger than the work needs."""
 
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
 
 import cv2
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageCms, ImageOps
 
 from faceage.faces.face import Status
 
 FORMATS = ["JPEG", "PNG", "TIFF", "BMP", "PPM", "WEBP", "JPEG2000", "GIF"]
 MAX_PIXELS = 150_000_000
+WHITES = [2**bits - 1 for bits in (1, 8, 10, 12, 14, 16)]
 WORKING_SIDE = 1000  # a large image is reduced, but its longer side stays above this
 
 
@@ -53,29 +58,68 @@ class Photo:
 
 def decode(content: bytes, *, reduce: bool = True) -> Photo:
     """Decode a file's bytes, or raise `Undecodable`."""
-    try:
-        image: Image.Image = Image.open(io.BytesIO(content), formats=FORMATS)
-        if image.width * image.height > MAX_PIXELS:
-            raise Image.DecompressionBombError
+    with _decoding():
+        image = _opened(io.BytesIO(content))
         scale, wanted = 1.0, max(image.size) // WORKING_SIDE if reduce else 1
         if wanted > 1:  # JPEG can skip the detail while it decodes
             width, smaller = image.width, [max(1, side // wanted) for side in image.size]
             drafted = image.draft(None, (smaller[0], smaller[1]))
             scale = drafted[1][2] / width if drafted else 1.0
-        ImageOps.exif_transpose(image, in_place=True)
+        image.load()
+        with suppress(Exception):  # damaged EXIF does not spoil the pixels
+            ImageOps.exif_transpose(image, in_place=True)
         image = _rgb(image)
-    except Image.DecompressionBombError as error:
-        raise Undecodable(Status.TOO_LARGE) from error
-    except (OSError, ValueError, SyntaxError, EOFError, TypeError) as error:
-        raise Undecodable(Status.UNREADABLE) from error
     if (factor := int(wanted * scale)) > 1:
         image, scale = image.reduce(factor), scale / factor
     return Photo(image, scale, content)
 
 
+def header_status(file: Path) -> Status:
+    """What a file's header alone says. Damage further in shows only when it is decoded."""
+    try:
+        with _decoding(), file.open("rb") as stream:
+            _opened(stream)
+    except Undecodable as error:
+        return error.status
+    return Status.OK
+
+
+@contextmanager
+def _decoding() -> Iterator[None]:
+    try:
+        yield
+    except Image.DecompressionBombError as error:
+        raise Undecodable(Status.TOO_LARGE) from error
+    except MemoryError:  # the machine's fault, which must not be cached as the file's
+        raise
+    except Exception as error:  # a damaged file makes Pillow raise errors of many types
+        raise Undecodable(Status.UNREADABLE) from error
+
+
+def _opened(stream: BinaryIO) -> Image.Image:
+    image = Image.open(stream, formats=FORMATS)
+    if image.width * image.height > MAX_PIXELS:
+        raise Image.DecompressionBombError
+    return image
+
+
 def _rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I"):  # Pillow would clip 16-bit gray to white
-        image = Image.fromarray((np.asarray(image) >> 8).clip(0, 255).astype(np.uint8))
+    if image.mode[0] in "IF":
+        image = _eight_bits(np.asarray(image))
+    if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
+        with suppress(ImageCms.PyCMSError):  # a printer's inks are far from plain complements
+            screen = ImageCms.createProfile("sRGB")
+            converted = ImageCms.profileToProfile(
+                image, io.BytesIO(profile), screen, outputMode="RGB"
+            )
+            image = converted or image
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _eight_bits(gray: np.ndarray) -> Image.Image:
+    """Pillow would clip deep gray to white. A 16-bit file may hold only 10, 12 or 14 bits."""
+    gray = np.nan_to_num(gray.astype(np.float32), posinf=0).clip(0)
+    white = next((level for level in WHITES if gray.max() <= level), gray.max())
+    return Image.fromarray((gray * (255 / white)).round().astype(np.uint8))

@@ -17,14 +17,21 @@ class Status(StrEnum):
     TOO_LARGE = "too_large"
     NO_FACE = "no_face"
     NO_TEMPLATE = "no_template"  # the matcher gave nothing usable
+    DUPLICATE = "duplicate"  # a copy of another image of its subject
+    TWO_SUBJECTS = "two_subjects"  # the same photograph is listed under someone else
 
 
 ADVICE: dict[str, str] = {
     Status.MISSING: "Paths are relative to the manifest's folder.",
-    Status.UNREADABLE: "Check that the files are whole images, and not links or placeholders.",
+    Status.UNREADABLE: (
+        "Check that the files are whole images, and not links or placeholders. Convert HEIC, AVIF "
+        "and raw files to JPEG."
+    ),
     Status.TOO_LARGE: "Reduce the images to under 150 megapixels.",
     Status.NO_FACE: "If the images are already cropped to the face, pass faces.cropped=true.",
     Status.NO_TEMPLATE: "The matcher's output is NaN or zero. Check its weights.",
+    Status.DUPLICATE: "These files or vectors are identical to others of their subject.",
+    Status.TWO_SUBJECTS: "These files or vectors are identical to another subject's.",
 }
 FEWEST_TO_JUDGE = 100
 

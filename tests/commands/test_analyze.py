@@ -10,6 +10,7 @@ import pytest
 import faceage
 from faceage.commands import analyze as command
 from faceage.data import score_files
+from faceage.data.reading import Reading
 from tests.simulated import genuine_scores
 
 QUICK = faceage.Analysis(fmr=[0.01], bootstrap=30)
@@ -185,3 +186,42 @@ def test_faulty_rows_are_reported_together(analyze, tmp_path):
         "row 5: there is no lapse",
     ):
         assert fault in str(error.value)
+
+
+def test_a_spreadsheets_files_give_the_same_results(analyze, genuine, impostors):
+    impostors.loc[:499, "score"] = genuine["score"].min()  # ties across the two files
+    genuine.rename(columns={"score": "Similarity"}).to_csv("g.csv", sep="\t", index=False)
+    impostors.rename(columns={"score": "Similarity"}).to_csv("i.csv", sep=";", decimal=",")
+    saved = analyze("g.csv", impostors="i.csv", data=Reading(columns={"score": "similarity"}))
+    plain = analyze(genuine, impostors=impostors)
+    assert (saved["operating_points"], saved["models"]) == (
+        plain["operating_points"],
+        plain["models"],
+    )
+
+
+def test_ids_that_a_spreadsheet_respelled_in_one_file_are_reported(analyze, genuine, impostors):
+    genuine["subject"] = genuine["subject"].str.upper()
+    assert any(
+        "IDs differ only" in text for text in analyze(genuine, impostors=impostors)["cautions"]
+    )
+
+
+def test_a_gender_that_changes_is_settled_and_reported(analyze, genuine):
+    genuine["gender"] = ["F", *["M", "male", " Male"] * len(genuine)][: len(genuine)]
+    assert any("gender changes within a subject" in text for text in analyze(genuine)["cautions"])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a a x 0.5\n\na b 0.1\n", "row 3: the line has too few fields"),
+        ("1,87\n-1,12\n", "data.decimal=comma"),
+        ("subject,similarity\na,1\n", "data.columns.score="),
+        ("subject,score\na,1\nb,2\nTotal,3\n", "row 4: the last row sums up"),
+    ],
+)
+def test_files_that_could_be_misread_are_refused(analyze, tmp_path, text, message):
+    (tmp_path / "scores.txt").write_text(text)
+    with pytest.raises(faceage.FaceageError, match=message):
+        analyze("scores.txt")

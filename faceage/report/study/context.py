@@ -22,3 +22,5 @@ class Context:
     methods: list[str] = field(default_factory=list)  # sentences on how the scores were made
     cautions: list[str] = field(default_factory=list)
     photographs: Callable[[list[str]], np.ndarray] | None = None  # paths to crops, if to be shown
+    faults: pd.DataFrame | None = None  # a line for each fault of each manifest row
+    mislabeled: pd.DataFrame | None = None  # the images that are likely of someone else

@@ -37,6 +37,8 @@ def data(study: Study, context: Context) -> Section:
     )
     blocks += table("selection", caption, context.selection, cells)
 
+    if context.faults is not None and len(context.faults):
+        blocks.append(Text("The run folder lists the rows with faults in tables/faults.csv."))
     if context.statuses:
         reasons = ", ".join(f"{status}: {number:,}" for status, number in context.statuses.items())
         blocks.append(Text(f"Failures are left out of every score above ({reasons})."))
@@ -76,6 +78,13 @@ def hard_cases(study: Study, context: Context) -> Section:
             f"trend leaves the 95% band, {len(below):,} of them below it"
         )
     blocks: list[Block] = [Text(f"{text}. Look there first for poor photographs and wrong labels.")]
+    if context.mislabeled is not None:
+        text = (
+            f"Likely mislabeled: {plural(len(context.mislabeled), 'image')}. Such an image matches "
+            "none of its subject's others, although those match one another."
+        )
+        listed = " They stay in the study, and tables/likely_mislabeled.csv lists them."
+        blocks.append(Text(text + listed * bool(len(context.mislabeled))))
     if context.photographs:
         pairs = lowest_pairs(study).head(PAIRS_SHOWN)
         caption = (

@@ -45,6 +45,9 @@ def write_study(study: Study, context: Context, folder: Path) -> list[str]:
         save_impostors(study.impostors, study.settings.fmr, folder / "impostors.npz")
     write_csv(data_sections.lowest_pairs(study), folder / "tables" / "lowest_pairs.csv")
     write_csv(data_sections.outside_band(study), folder / "tables" / "outside_band.csv")
+    for name, rows in (("faults", context.faults), ("likely_mislabeled", context.mislabeled)):
+        if rows is not None:
+            write_csv(rows, folder / "tables" / f"{name}.csv")
     notes = "\n".join(f"Note: {caution}" for caution in cautions)
     return [text for text in (banner, headline, lead, notes) if text]
 
@@ -67,6 +70,7 @@ def results(study: Study, context: Context) -> dict[str, Any]:
             "impostor": study.impostors.pairs if study.impostors else 0,
         },
         "selection": context.selection,
+        "likely_mislabeled": None if context.mislabeled is None else len(context.mislabeled),
         "scores": {"mean": genuine["score"].mean(), "sd": genuine["score"].std()},
         "operating_points": study.operating_points,
         "eer": study.tradeoff.eer if study.tradeoff else None,

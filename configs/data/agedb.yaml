@@ -1,0 +1,2 @@
+_target_: faceage.data.layouts.AgeDB
+path: ??? # the folder of images
