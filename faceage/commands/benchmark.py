@@ -19,7 +19,7 @@ from faceage.quality.choice import Quality
 from faceage.report.benchmark import write_benchmark
 from faceage.report.numbers import plural
 from faceage.report.run_folder import Run, choose_folder, write_results, writing
-from faceage.scoring.scorer import scorer
+from faceage.scoring.choice import scorer
 from faceage.settings import describe
 from faceage.storage.cache import Cache
 

@@ -47,4 +47,5 @@ def embed(
         counts = {"images": usable, "failed_images": total - usable}
         write_results({"counts": counts, "seconds": stopwatch.seconds}, draft)
     done = f"Embedded {usable:,} of {total:,} images with {acquired.matcher.card().name}."
-    return Run(folder, [f"{done} {explain_failures(acquired.statuses)}".strip()])
+    notes = [*extractor.dataset.cautions(), *(fault.counted() for fault in acquired.faults)]
+    return Run(folder, [f"{done} {explain_failures(acquired.statuses)}".strip(), *notes])

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from faceage.data.dataset import EYES
+from faceage.data.faults import copies, with_statuses
 from faceage.data.split import training_subjects
 from faceage.devices.settings import Devices
 from faceage.errors import FaceageError, require
@@ -36,6 +37,9 @@ def training_rows(
     images = extractor.images[offered]
     matcher.training_rows(images)  # what cannot work is refused before detection
     images = images[extractor.run(rows=images.index).faces["status"] == "ok"]
+    images = images[
+        with_statuses(pd.Series("ok", images.index), copies(images, images["digest"])) == "ok"
+    ]
     require(len(images), "No face was found in any of the training images.")
     return matcher.training_rows(images.sort_values(["digest", "subject"]))
 

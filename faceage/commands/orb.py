@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from faceage.data.dataset import Source
+from faceage.data.faults import copies, with_statuses
 from faceage.errors import require
 from faceage.extraction.extractor import Extractor
 from faceage.extraction.settings import Faces, Loader
@@ -49,6 +50,8 @@ def orb(
     with stopwatch("faces"):
         status = pd.Series(extractor.run().faces["status"], dataset.images.index)
         stop_if_most_fail(Counter(status))
+        repeats = copies(dataset.images, extractor.images["digest"].where(status == "ok"))
+        status = with_statuses(status, faults := [*repeats, *dataset.faults])
         pool = select(dataset.images, orb, status != "ok")
         images = shuffled(pool.images, seed) if orb.shuffle_labels else pool.images
         draws = make_draws(images, orb, seed)
@@ -76,7 +79,7 @@ def orb(
             table = dataset.images[["path", "subject"]].assign(status=status)
             table.assign(left_out=pool.reasons()).to_parquet(draft / "images.parquet", index=False)
         write_results(results(found, context) | {"seconds": stopwatch.seconds}, draft)
-    return Run(folder, summary)
+    return Run(folder, [*summary, *dataset.cautions(), *(fault.counted() for fault in faults)])
 
 
 def _vectors(extractor: Extractor, rows: pd.Index, design: OrbDesign) -> Vectors:

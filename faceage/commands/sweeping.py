@@ -37,7 +37,7 @@ def stamp(command: str, settings: dict[str, Any]) -> str:
     if settings.get("matcher"):
         files.append(Path(inspect.getfile(type(settings["matcher"]))))
     images = ""
-    if "data" in settings:
+    if hasattr(settings.get("data"), "load"):
         cache = Cache.at(settings["cache"])
         images = Extractor(settings["data"].load(cache), cache).images.drop(columns="file").to_csv()
     return settings_digest(__version__, command, described, list(map(file_digest, files)), images)[

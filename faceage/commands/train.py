@@ -79,7 +79,8 @@ def train(
                 results = {"counts": counts, **fitted.results()}
                 summary = _summary(fitted.card(), results, folder)
         write_results(results | {"seconds": stopwatch.seconds}, draft)
-    return Run(folder, summary)
+    dataset = extractor.dataset
+    return Run(folder, [*summary, *dataset.cautions(), *(f.counted() for f in dataset.faults)])
 
 
 def _summary(card: Card, results: dict[str, Any], folder: Path) -> list[str]:

@@ -40,7 +40,10 @@ class Crop:
 
     def __post_init__(self) -> None:
         require_choice("crop.align", self.align, ["box", *TEMPLATES])
-        require(self.align == "box" or not self.margin, "crop.margin goes with crop.align=box.")
+        require(
+            self.align == "box" or not self.margin or type(self) is not Crop,
+            "crop.margin goes with crop.align=box.",
+        )
         require(
             0 <= self.margin < min(self.width, self.height),
             "crop.margin must be at least 0, and less than the crop's width and height.",

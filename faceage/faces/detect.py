@@ -12,6 +12,7 @@ from faceage.faces.mtcnn import Cascade
 
 SMALLEST_FACE = 20  # pixels of the file
 SURE = 0.9  # a less confident face is used only if no search finds a better one
+PATCH = 96
 PIXELS_AT_ONCE = 1 << 22
 
 
@@ -64,7 +65,32 @@ class Detector:
                     seen[row] = np.concatenate([seen[row], candidates])
                     faces[row] = _central(photos[row], seen[row])
             open_rows = [row for row in open_rows if not _settled(photos[row], faces[row], search)]
+        if rows := [row for row, found in enumerate(faces) if found["status"] == Status.OK]:
+            self._adjust([photos[row] for row in rows], [faces[row] for row in rows])
         return faces
+
+    def _adjust(self, photos: list[Photo], faces: list[np.ndarray]) -> None:
+        """Look once more at each face, now centered, and set its box and landmarks in place.
+
+        A box otherwise depends on which proposals led to it, which a JPEG's noise can change.
+        """
+        boxes = np.array([found["box"] for found in faces])
+        sides = (boxes[:, 2:] - boxes[:, :2]).max(axis=1, keepdims=True)
+        corners = (boxes[:, :2] + boxes[:, 2:] - sides) / 2
+
+        def patch(photo: Photo, corner: np.ndarray, side: np.ndarray) -> np.ndarray:
+            return photo.warp(np.column_stack([np.eye(2), -corner]) * PATCH / side, PATCH, PATCH)
+
+        patches = np.stack(list(self._spread(patch, photos, corners, sides)))
+        shares = self._cascade.adjust(torch.from_numpy(patches).to(self._device))
+        boxes, landmarks = (part.cpu().numpy() for part in shares)
+        for found, corner, side, box, marks in zip(
+            faces, corners, sides, boxes, landmarks, strict=True
+        ):
+            found["box"], found["landmarks"] = (
+                np.tile(corner, 2) + side * box,
+                corner + side * marks,
+            )
 
     def _look(self, photos: list[Photo], search: Search) -> list[np.ndarray]:
         squares = np.stack(list(self._spread(search.square, photos)))
@@ -72,12 +98,11 @@ class Detector:
         zooms = np.array([search.zoom(photo) for photo in photos])
         limits = np.hstack([corners, search.side - corners])
         inputs = (torch.from_numpy(array).to(self._device) for array in (squares, limits))
-        found, marks = self._cascade(*inputs, search.smallest)
-        square, boxes, confidence, marks = (field.cpu().numpy() for field in (*found, marks))
+        found = self._cascade(*inputs, search.smallest)
+        square, boxes, confidence = (field.cpu().numpy() for field in found)
 
         faces = np.zeros(len(square), FACE)
         faces["box"] = (boxes - np.tile(corners[square], 2)) / zooms[square, None]
-        faces["landmarks"] = (marks - corners[square, None]) / zooms[square, None, None]
         faces["confidence"] = confidence
         sizes = faces["box"][:, 2:] - faces["box"][:, :2]
         usable = (sizes.max(axis=1) >= SMALLEST_FACE) & (sizes.min(axis=1) > 0)
@@ -108,5 +133,5 @@ def _central(photo: Photo, faces: np.ndarray) -> np.ndarray:
     areas = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
     same = faces[shared.clip(0).prod(axis=1) > 0.7 * np.minimum(areas, areas[nearest])]
     odds = 1 / (1.0001 - same["confidence"])
-    box, marks = (np.average(same[field], axis=0, weights=odds) for field in ("box", "landmarks"))
-    return face(Status.OK, box, marks, same["confidence"].max())
+    box = np.average(same["box"], axis=0, weights=odds)
+    return face(Status.OK, box, confidence=same["confidence"].max())

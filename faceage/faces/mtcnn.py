@@ -34,14 +34,13 @@ class Cascade(nn.Module):
         self.propose, self.refine, self.confirm = PNet(), RNet(), ONet()
         self.eval().to(memory_format=torch.channels_last)
 
-    def forward(self, squares: Tensor, limits: Tensor, smallest: int) -> tuple[Candidates, Tensor]:
-        """Faces of at least `smallest` pixels, with their landmarks (n, 5, 2).
+    def forward(self, squares: Tensor, limits: Tensor, smallest: int) -> Candidates:
+        """Faces of at least `smallest` pixels.
 
         `squares` is uint8 (B, S, S, 3), and `limits` (B, 4) is the box that each image fills.
         """
         pixels = squares.permute(0, 3, 1, 2).contiguous().float()
-        rows = pixels[:, :, ::2] + pixels[:, :, 1::2]
-        half = (rows[..., ::2] + rows[..., 1::2]).div_(4)  # five times faster than avg_pool2d
+        half = _halved(pixels)
         found = self._proposals(half, 2 * half.shape[-1], smallest)
 
         seen = _within(_squared(found.boxes), limits[found.square])
@@ -50,12 +49,23 @@ class Cascade(nn.Module):
         found = _distinct(found.take(found.confidence > THRESHOLDS[1]), OVERLAP)
 
         seen = _within(_squared(found.boxes), limits[found.square])
-        offsets, marks, face = _run(self.confirm, pixels, found.square, seen, 48)
-        corner, size = seen[:, None, :2], (seen[:, 2:] - seen[:, :2])[:, None]
-        landmarks = corner + size * marks.view(-1, 2, 5).transpose(1, 2)
+        offsets, _, face = _run(self.confirm, pixels, found.square, seen, 48)
         found = Candidates(found.square, _moved(seen, offsets), face[:, 1])
-        sure = found.confidence > THRESHOLDS[2]
-        return found.take(sure), landmarks[sure]
+        return found.take(found.confidence > THRESHOLDS[2])
+
+    def adjust(self, patches: Tensor) -> tuple[Tensor, Tensor]:
+        """The box (n, 4) and landmarks (n, 5, 2) as shares of uint8 patches (n, 96, 96, 3).
+
+        Each is the mean of what is seen in the patch and in its mirror image.
+        """
+        pixels = _halved(patches.permute(0, 3, 1, 2).float())
+        offsets, marks, _ = self.confirm(_standard(torch.cat([pixels, pixels.flip(3)])))
+        corners = offsets.view(-1, 2, 2) + offsets.new_tensor([[0], [1]])
+        points, mirrored = torch.cat([corners, marks.view(-1, 2, 5).transpose(1, 2)], 1).chunk(2)
+        x = 1 - mirrored[:, [1, 0, 3, 2, 4, 6, 5], 0]  # left and right change places
+        y = mirrored[:, [0, 1, 3, 2, 4, 6, 5], 1]
+        points = (points + torch.stack([x, y], dim=2)) / 2
+        return points[:, :2].flatten(1), points[:, 2:]
 
     def _proposals(self, pixels: Tensor, side: int, smallest: int) -> Candidates:
         levels: list[Candidates] = []
@@ -85,6 +95,11 @@ def _run(network: nn.Module, pixels: Tensor, square: Tensor, boxes: Tensor, side
         for part in regions.split(PATCHES_AT_ONCE)
     ]
     return [torch.cat(parts) for parts in zip(*outputs, strict=True)]
+
+
+def _halved(pixels: Tensor) -> Tensor:
+    rows = pixels[:, :, ::2] + pixels[:, :, 1::2]
+    return (rows[..., ::2] + rows[..., 1::2]).div_(4)  # five times faster than avg_pool2d
 
 
 def _standard(pixels: Tensor) -> Tensor:

@@ -16,10 +16,10 @@ from faceage.data.timeline import in_order
 from faceage.errors import FaceageError
 from faceage.matchers.embeddings import Embeddings
 from faceage.report.study.answer import cautions
+from faceage.scoring.choice import scorer
 from faceage.scoring.genuine import genuine_table
 from faceage.scoring.impostors import summarize
 from faceage.scoring.pairs import AllPairs
-from faceage.scoring.choice import scorer
 from faceage.scoring.search import search
 from tests.simulated import embeddings, genuine_scores
 

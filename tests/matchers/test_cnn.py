@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import torch
 
+from faceage.devices.settings import Devices
 from faceage.errors import FaceageError
 from faceage.faces.crop import Crop
 from faceage.matchers.backbones import Backbone
@@ -17,7 +18,6 @@ from faceage.matchers.trainable import TrainingSet
 from faceage.training import loop
 from faceage.training.journal import WholeCheckpoints
 from faceage.training.settings import Margin, Training
-from faceage.devices.settings import Devices
 from tests.matchers.samples.facenet import random_network
 
 ONE_STEP = Training(epochs=0.1, batch_size=4, validation_share=0, precision="float32", loggers=[])
