@@ -22,7 +22,7 @@ _HOMES = {
     "data.folders": ["Folders"],
     "data.layouts": ["AgeDB", "Cacd", "Morph"],
     "data.reading": ["Reading"],
-    "data.manifest": ["Manifest"],
+    "data.manifest": ["Frame", "Manifest"],
     "data.protocol": ["Protocol", "ADULTS", "ALL", "MSP", "PCSO"],
     "data.synthetic.source": ["Synthetic"],
     "matchers.contract": ["Card", "ImageMatcher", "VectorMatcher"],

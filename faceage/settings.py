@@ -1,15 +1,19 @@
 """Settings objects as plain data, for cache keys and for the record of a run."""
 
 import dataclasses
+import os
 from collections.abc import Collection
-from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from faceage.errors import require
 
 
 def describe(value: object) -> Any:
     """A dataclass as nested dicts that name its class, in the form that the configs have."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
     if dataclasses.is_dataclass(value):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         return {"_target_": _class_name(value), **describe(fields)}
@@ -17,8 +21,8 @@ def describe(value: object) -> Any:
         return {str(key): describe(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [describe(item) for item in value]
-    if isinstance(value, Path):
-        return str(value)
+    if isinstance(value, np.generic):
+        return value.item()
     if value is None or isinstance(value, str | int | float):
         return value
     return {"_target_": _class_name(value)}

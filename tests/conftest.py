@@ -62,6 +62,12 @@ def cohort(cache):
 
 
 @pytest.fixture
+def user_cache(tmp_path_factory, monkeypatch):
+    """Give the processes that a test starts one default cache, apart from the user's own."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "user-cache"))
+
+
+@pytest.fixture
 def few_photos(cohort, tmp_path):
     """The manifest of a private copy of three synthetic subjects, free to change."""
     rows = pd.read_csv(cohort.root / "manifest.csv").groupby("subject").head(4).head(12)

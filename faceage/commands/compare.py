@@ -16,7 +16,6 @@ from faceage.report.comparison.page import overview, page
 from faceage.report.numbers import plural
 from faceage.report.page import write_page
 from faceage.report.run_folder import (
-    FORMAT,
     SWEEP_TABLE,
     Run,
     choose_folder,
@@ -83,7 +82,7 @@ def compare(
 def _named(given: list[Path], names: list[str] | None) -> dict[str, Run]:
     runs: list[tuple[Run, str | None]] = []
     for item in given if isinstance(given, list | tuple) else [given]:
-        folder = item.folder if isinstance(item, Run) else Path(item).expanduser()
+        folder = Path(item).expanduser()
         if (folder / SWEEP_TABLE).is_file():
             jobs = pd.read_csv(folder / SWEEP_TABLE, dtype=str).query("status != 'failed'")
             runs += [(Run(folder / job.folder), job.run) for job in jobs.itertuples()]
@@ -93,10 +92,6 @@ def _named(given: list[Path], names: list[str] | None) -> dict[str, Run]:
         require(
             (run.folder / "genuine.parquet").is_file(),
             f"{run.folder} is not a run of evaluate or analyze, nor a sweep of them.",
-        )
-        require(
-            run.results["format"] <= FORMAT,
-            f"{run.folder} is from a newer faceage. Upgrade to open it.",
         )
     require(
         len(runs) >= 2, "A comparison needs two runs or more: runs=[DIR,DIR], or a sweep's folder."

@@ -53,6 +53,20 @@ class Manifest(Reading):
         return dataset_of(table, root, "the user's manifest", population)
 
 
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """A manifest in memory, with paths relative to `root`. Its rows are numbered from 1."""
+
+    table: pd.DataFrame
+    root: Path = Path()
+    population: str | None = None
+
+    def load(self, cache: Cache) -> Dataset:
+        root = Path(self.root).expanduser()
+        population = self.population or str(root.resolve())
+        return dataset_of(Table(self.table, "The table"), root, "the user's manifest", population)
+
+
 def dataset_of(table: Table, root: Path, name: str, population: str) -> Dataset:
     """The data set that a table of images describes, with the faults that a run works around."""
     images, faults = _parse(table)

@@ -21,7 +21,7 @@ from faceage.settings import describe
 from faceage.storage.cache import Cache, Shelf
 
 ABSENT = {Status.MISSING.value, Status.UNREADABLE.value}  # stand in for the digest of such a file
-REVISION = 2  # of decoding, detection and cropping: raise it with any change to their results
+REVISION = 3  # of decoding, detection and cropping: raise it with any change to their results
 
 
 @dataclass(frozen=True)

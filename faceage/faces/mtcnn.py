@@ -8,6 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.ops import nms, roi_align
 
+from faceage.faces.pooling import with_fast_pooling
+
 WINDOW, STRIDE = 12, 2  # of the proposal network
 PYRAMID_STEP = 0.709
 THRESHOLDS = (0.6, 0.7, 0.7)
@@ -31,7 +33,7 @@ class Cascade(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.propose, self.refine, self.confirm = PNet(), RNet(), ONet()
+        self.propose, self.refine, self.confirm = map(with_fast_pooling, (PNet(), RNet(), ONet()))
         self.eval().to(memory_format=torch.channels_last)
 
     def forward(self, squares: Tensor, limits: Tensor, smallest: int) -> Candidates:

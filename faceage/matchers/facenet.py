@@ -10,6 +10,7 @@ from torch import nn
 from faceage.errors import require
 from faceage.faces.crop import Crop
 from faceage.matchers.contract import Card
+from faceage.matchers.fusion import can_fuse, fused
 from faceage.matchers.network import NetworkMatcher, load_strictly, read_tensors
 from faceage.storage.cache import Cache
 from faceage.storage.digests import file_digest
@@ -70,6 +71,9 @@ class FaceNet(NetworkMatcher):
 
     def network(self) -> nn.Module:
         return fold_batch_norms(load_inception(Path(self.weights)))
+
+    def tuned_for_cpu(self, network: nn.Module) -> nn.Module:
+        return fused(network) if can_fuse() else network
 
 
 def locate(weights: str, cache: Cache, key: str) -> Path:

@@ -3,9 +3,7 @@
 import pickle
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
@@ -35,13 +33,25 @@ class NetworkMatcher(ImageMatcher, VectorMatcher):
     def network(self) -> nn.Module:
         """The network with its weights, in float32 and ready for inference."""
 
+    def tuned_for_cpu(self, network: nn.Module) -> nn.Module:
+        """The same function, perhaps faster."""
+        return network
+
     def standardize(self, pixels: torch.Tensor) -> torch.Tensor:
         """From RGB (n, 3, h, w) in 0 to 255, to the network's input."""
         return (pixels - 127.5) / 128
 
     def extractor(self, device: str) -> Callable[[np.ndarray], np.ndarray]:
-        dtype = getattr(torch, "float32" if self.precision == "auto" else self.precision)
-        network = self.network().to(device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        precision = "float32" if self.precision == "auto" else self.precision
+        return self._running(self.network(), device, precision)
+
+    def _running(
+        self, network: nn.Module, device: str, precision: str, *, tune: bool = True
+    ) -> Callable[[np.ndarray], np.ndarray]:
+        dtype = getattr(torch, precision)
+        network = network.to(device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if tune and device == "cpu" and precision in ("float32", _native_precision()):
+            network = self.tuned_for_cpu(network)
 
         @torch.inference_mode()
         def extract(crops: np.ndarray) -> np.ndarray:
@@ -65,17 +75,16 @@ class NetworkMatcher(ImageMatcher, VectorMatcher):
     def _cosines_with_float32(self, precision: str, device: str) -> np.ndarray:
         faces = [photograph(sitting)[35:165, 25:135] for sitting in sittings(8, seed=0)[::7]]
         crops = np.stack([cv2.resize(face, (self.crop.width, self.crop.height)) for face in faces])
-        settings: Any = self
-        exact, cheap = (
-            replace(settings, precision=name).extractor(device)(crops)
-            for name in ("float32", precision)
-        )
-        return np.vecdot(exact, cheap)
+        network = self.network()  # tuning takes it apart, so the exact run goes first and without
+        exact = self._running(network, device, "float32", tune=False)(crops)
+        return np.vecdot(exact, self._running(network, device, precision)(crops))
 
 
 def _fast_precision(device: str) -> str:
-    if torch.device(device).type != "cpu":
-        return "float16"
+    return _native_precision() if torch.device(device).type == "cpu" else "float16"
+
+
+def _native_precision() -> str:
     return "bfloat16" if torch.cpu._is_avx512_bf16_supported() else "float32"
 
 

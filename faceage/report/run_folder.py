@@ -1,8 +1,10 @@
 """The folder that a command writes: whole or not at all, and never over another run."""
 
+import html
 import json
 import math
 import platform
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,7 +19,7 @@ import numpy as np
 import pandas as pd
 import yaml
 
-from faceage.errors import require
+from faceage.errors import FaceageError, require
 from faceage.storage.atomic import atomic
 
 FORMAT = 1
@@ -33,9 +35,23 @@ class Run:
     folder: Path
     summary: list[str] = field(default_factory=list)  # the answer, then what qualifies it
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "folder", Path(self.folder).expanduser())
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
     @cached_property
     def results(self) -> dict[str, Any]:
-        return json.loads((self.folder / "results.json").read_bytes())
+        try:
+            results = json.loads((self.folder / "results.json").read_bytes())
+        except (OSError, ValueError) as error:
+            raise FaceageError(f"{self.folder} is not a whole run folder: {error}") from error
+        require(
+            results["format"] <= FORMAT,
+            f"{self.folder} is from a newer faceage. Upgrade to open it.",
+        )
+        return results
 
     @cached_property
     def config(self) -> dict[str, Any]:
@@ -57,8 +73,12 @@ class Run:
         where = f"Report: {self.report}" if self.report.exists() else f"Saved in {self.folder}"
         return "\n\n".join([*self.summary, where])
 
-    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        printer.text(str(self))
+    def _repr_html_(self) -> str:
+        """For Jupyter: the answer, and the report's first figure."""
+        page = self.report.read_text("utf-8") if self.report.exists() else ""
+        figure = re.search(r'<img src="data:image/png[^"]*"', page)
+        text = "".join(f"<p>{html.escape(line)}</p>" for line in str(self).splitlines() if line)
+        return text + (f'{figure[0]} width="640">' if figure else "")
 
 
 def choose_folder(out: Path | str | None, command: str) -> Path:

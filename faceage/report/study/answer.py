@@ -20,7 +20,7 @@ def headline(study: Study, matcher: str) -> str:
     """The re-enrollment period or, where the scores cannot give one, the most that they can."""
     model, points = study.models.get("B_T"), study.usable_points
     if not points:
-        return decay(study) or f"There are {len(study.genuine):,} genuine scores, too few to study."
+        return decay(study) or f"These scores show nothing about aging: {study.skipped['B_T']}."
     point, limit = points[0], target(study.settings.max_fnmr)
     start = f"At a false match rate of {target(point.fmr)}, {matcher}"
     if not model:

@@ -1,0 +1,61 @@
+"""Run InceptionResnetV1 on a CPU with each convolution, sum and rectifier as one oneDNN call.
+
+These are the operators that `torch.compile` would choose, without its minute of compiling.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from faceage.faces.pooling import with_fast_pooling
+
+USUAL_BATCH = 16  # the weights are laid out for it, and work for any
+
+
+def can_fuse() -> bool:
+    return torch.cpu._is_avx2_supported() and hasattr(torch.ops.mkldnn, "_convolution_pointwise_")
+
+
+def fused(module: nn.Module) -> nn.Module:
+    """The network for inference alone. Its batch norms must be folded, and its dtype final."""
+    if isinstance(conv := getattr(module, "conv", None), nn.Conv2d):
+        return _Convolution(conv)
+    for name, child in with_fast_pooling(module).named_children():
+        setattr(module, name, fused(child))
+    return _Residual(module) if hasattr(module, "scale") else module
+
+
+class _Convolution(nn.Module):
+    def __init__(self, conv: nn.Conv2d, scale: float = 1.0) -> None:
+        super().__init__()
+        assert conv.bias is not None
+        self.weight, self.bias = conv.weight * scale, conv.bias * scale
+        self.geometry = conv.padding, conv.stride, conv.dilation, conv.groups
+        self._packed: Tensor | None = None
+
+    def operands(self, x: Tensor) -> tuple:
+        if self._packed is None:
+            shape = [USUAL_BATCH, *x.shape[1:]]
+            self._packed = torch.ops.mkldnn._reorder_convolution_weight(
+                self.weight, *self.geometry, shape
+            )
+        return self._packed, self.bias, *self.geometry
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.ops.mkldnn._convolution_pointwise(x, *self.operands(x), "relu", [], "")
+
+
+class _Residual(nn.Module):
+    """relu(x + scale * conv(branches(x))), written over x."""
+
+    def __init__(self, block: Any) -> None:
+        super().__init__()
+        self.branches = [child for name, child in block.named_children() if "branch" in name]
+        self.merge = _Convolution(block.conv2d, block.scale)
+        self.activation = "relu" if hasattr(block, "relu") else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = torch.cat([branch(x) for branch in self.branches], dim=1)
+        add = torch.ops.mkldnn._convolution_pointwise_.binary
+        return add(x, y, *self.merge.operands(y), "add", 1.0, self.activation, [], None)
