@@ -1,7 +1,7 @@
 defaults:
-  - part/analysis
   - part/run
   - _self_
 
 runs: ??? # [DIR,DIR], or a sweep's folder
 names: null # one for each run; by default their matchers'
+analysis: null # by default the first run's; analysis.KEY=VALUE starts from evaluate's defaults

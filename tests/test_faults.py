@@ -83,7 +83,6 @@ def test_a_killed_runs_draft_is_cleared_and_a_living_ones_is_not(tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda t: t.assign(score=0.5), "all genuine scores are equal"),
         (lambda t: t.assign(lapse_years=3.0), "lapse has only one value"),
         (lambda t: t[t["subject"] == "s00000"], "at least two subjects"),
     ],
@@ -97,6 +96,7 @@ def test_scores_that_show_no_aging_say_why(tmp_path, change, cause, thresholds):
     assert cause in str(run)
 
 
-def test_scores_that_are_all_missing_are_refused(tmp_path):
-    with pytest.raises(faceage.FaceageError, match="has no score"):
-        faceage.analyze(simulated.genuine_scores(5).assign(score=np.nan), out=tmp_path / "run")
+@pytest.mark.parametrize(("score", "cause"), [(np.nan, "has no score"), (0.5, "scores are equal")])
+def test_missing_or_constant_scores_are_refused(tmp_path, score, cause):
+    with pytest.raises(faceage.FaceageError, match=cause):
+        faceage.analyze(simulated.genuine_scores(5).assign(score=score), out=tmp_path / "run")

@@ -53,6 +53,7 @@ def test_a_failed_job_costs_no_other_and_a_second_run_skips_only_what_is_unchang
     table = table_of(folder)
     assert table["status"].tolist() == ["skipped", "done", "done"]
     assert table["folder"].is_unique
+    assert len(list(folder.glob("earlier/*/comparison/report.html"))) == 1
     assert table.loc["path=later.npy", "fnmr"] == table.loc["path=vectors.npy", "fnmr"]
     assert str(tmp_path) not in (folder / "comparison/report.html").read_text("utf-8")
     assert faceage_command("compare", f"runs={folder}", QUICK, "out=again")[0] == 0

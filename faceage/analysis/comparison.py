@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from faceage.analysis.models import years_columns
 from faceage.analysis.rates import lapse_bins
 from faceage.analysis.resampling import Resamples, estimate
 from faceage.analysis.settings import COVERAGES, Analysis
@@ -32,6 +33,26 @@ class Comparison:
 
     def point(self, run: str) -> OperatingPoint:
         return next(point for point in self.studies[run].points if point.fmr == self.fmr)
+
+    def overview(self) -> pd.DataFrame:
+        """A row per run, with its figures at the shared FMR."""
+        records = []
+        for name, found in self.studies.items():
+            record: dict[str, Any] = {"run": name}
+            model, point = found.models.get("B_T"), self.point(name) if self.fmr else None
+            record |= point.summary(found.genuine) if point else {}
+            record |= {"eer": found.tradeoff.eer} if found.tradeoff else {}
+            record |= model.slope.named("slope") if model else {}
+            if model and point:
+                record |= years_columns(
+                    "reenrollment", model.reenrollment(point, found.settings.max_fnmr)
+                )
+                for share in COVERAGES:
+                    record |= years_columns(
+                        f"tolerated_{100 * share:.0f}", model.tolerated(point, share)
+                    )
+            records.append(record)
+        return pd.DataFrame(records)
 
 
 def compare_studies(

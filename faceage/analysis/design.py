@@ -57,14 +57,15 @@ class Design:
         require(
             rows["subject"].nunique() > 1, "it needs at least two subjects with all of its columns"
         )
+        coded = re.findall(r"\bC\(\s*(\w+)", fixed)  # numbers that the formula takes for labels
         for name in used:
             require(rows[name].nunique() > 1, f"{name} has only one value")
-            if not pd.api.types.is_numeric_dtype(rows[name]):
+            if name in coded or not pd.api.types.is_numeric_dtype(rows[name]):
                 sizes = rows.groupby(name)["subject"].nunique()
                 tiny = ", ".join(f"{k} ({n})" for k, n in sizes[sizes < min_group].head(5).items())
                 cause = f"{name} has groups of fewer than {min_group} subjects"
                 require(not tiny, f"{cause}: {tiny}" if name in ("gender", "race") else cause)
-                rows[name] = pd.Categorical(rows[name], sorted(sizes.index, key=str.casefold))
+                rows[name] = pd.Categorical(rows[name], sorted(sizes.index, key=_alphabetical))
         try:
             with np.errstate(all="ignore"):
                 matrices = [
@@ -73,6 +74,7 @@ class Design:
         except (FormulaicError, ValueError) as error:
             raise FaceageError(str(error).partition("\n")[0]) from error
         require(np.isfinite(matrices[0]).all(axis=None), "a term is infinite in some rows")
+        require(matrices[0].shape[1], "it has no terms")
         require(matrices[0].shape[1] <= MOST_TERMS, f"it has more than {MOST_TERMS} terms")
         return cls(rows, *(matrix.model_spec for matrix in matrices))
 
@@ -88,11 +90,15 @@ class Design:
 
     def matrices(self, rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         """X and Z for these rows."""
-        with np.errstate(all="ignore"):
-            x, z = (
-                spec.get_model_matrix(rows, na_action="ignore").to_numpy(float)
-                for spec in (self.fixed, self.random)
-            )
+        try:
+            with np.errstate(all="ignore"):
+                x, z = (
+                    spec.get_model_matrix(rows, na_action="ignore").to_numpy(float)
+                    for spec in (self.fixed, self.random)
+                )
+        except FormulaicError as error:
+            cause = str(error).partition("\n")[0]
+            raise FaceageError(f"it cannot be followed from 0 to 100 years: {cause}") from error
         return x, z
 
     def cells(self) -> pd.DataFrame:
@@ -115,3 +121,7 @@ class Design:
             for matrix in self.matrices(grid)
         )
         return x, z
+
+
+def _alphabetical(level: str | float) -> str | float:
+    return level.casefold() if isinstance(level, str) else level

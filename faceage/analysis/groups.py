@@ -1,12 +1,11 @@
 """Errors and tolerated years for each demographic group, at the thresholds that all share."""
 
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from faceage.analysis.models import Model
+from faceage.analysis.models import Model, years_columns
 from faceage.analysis.rates import lapse_bins, subject_rate
 from faceage.analysis.resampling import Estimate, Resamples
 from faceage.analysis.settings import COVERAGES, Analysis
@@ -41,19 +40,14 @@ def group_errors(
                 record = {"attribute": attribute, "group": group, "subjects": subjects}
                 record |= {"fmr": point.fmr} | within.named("group_fmr")
                 record |= point.fnmr(rows).named("fnmr")
-                record |= _years(
+                record |= years_columns(
                     "tolerated", model.tolerated(point, COVERAGES[-1]) if model else None
                 )
-                record |= _years(
+                record |= years_columns(
                     "reenrollment", model.reenrollment(point, settings.max_fnmr) if model else None
                 )
                 records.append(record)
     return pd.DataFrame(records)
-
-
-def _years(name: str, result: dict[str, Any] | None) -> dict[str, Any]:
-    years = Estimate(result["years"], result["low"], result["high"]) if result else Estimate()
-    return years.named(name) | {f"{name}_status": result["status"] if result else None}
 
 
 def disparities(groups: pd.DataFrame, min_group: int) -> pd.DataFrame:

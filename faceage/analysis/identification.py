@@ -44,7 +44,9 @@ def identify(genuine: pd.DataFrame, fpir: float, resamples: Resamples) -> Identi
         values = subject_rate(first, rows["subject"]).named("rank_1") | fnir.named("fnir")
         return values | (dict.fromkeys(fnir.named("fnir"), np.nan) if found is None else {})
 
-    gallery = genuine["subject"].nunique()
+    gallery = (
+        int(genuine["gallery"].max()) if "gallery" in genuine else genuine["subject"].nunique()
+    )
     numbers = pd.Series(pd.factorize(genuine["subject"])[0])
     cmc = [
         {"rank": rank, **subject_rate(genuine["rank"] <= rank, numbers).named("rate")}

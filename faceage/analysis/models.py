@@ -45,6 +45,7 @@ class Model:
         design = Design.build(table, formula, random, min_group)
         center, sd = float(table["score"].mean()), float(table["score"].std())
         require(design.rows["score"].nunique() > 1, "all genuine scores are equal")
+        design.along(lapse_grid(design.rows["lapse"].max())[[0, -1]], design.cells())  # or refuse
         subject, subjects = pd.factorize(design.rows["subject"], sort=True)
         y = (design.rows["score"].to_numpy() - center) / sd
         mixed = MixedModel(y, *design.matrices(design.rows), subject)
@@ -159,6 +160,12 @@ class Model:
         years, low, high = estimate(values[0], values[1:])
         status = Crossing.of(years, self.longest_lapse).value
         return {"years": years, "low": low, "high": high, "status": status}
+
+
+def years_columns(name: str, entry: dict[str, Any] | None) -> dict[str, Any]:
+    """An entry of `tolerated` or `reenrollment` as NAME, NAME_low, NAME_high and NAME_status."""
+    years = Estimate(entry["years"], entry["low"], entry["high"]) if entry else Estimate()
+    return years.named(name) | {f"{name}_status": entry["status"] if entry else None}
 
 
 def _spread(replicates: np.ndarray) -> dict[str, float]:

@@ -78,6 +78,11 @@ def study(
     by_group: bool = True,
 ) -> Study:
     """Analyze genuine scores. `attempts` has `subject` and `failed` for all that was tried."""
+    require(
+        len(genuine) < 3 or genuine["score"].nunique() > 1,
+        "There is nothing to study: all genuine scores are equal. Check the matcher or the score "
+        "column.",
+    )
     resamples = resamples or resamples_for([(genuine, impostors)], settings.bootstrap, seed)
     if isinstance(impostors, Impostors):
         points = [operating_point(fmr, impostors, resamples) for fmr in settings.fmr]

@@ -43,7 +43,7 @@ def _run(command: str, words: list[str]) -> None:
     OmegaConf.register_new_resolver("gpus_per_job", gpus_per_job, replace=True)
     launch = hydra.main(str(CONFIGS), command, version_base="1.3")
     try:
-        words = for_hydra(words)
+        words = for_hydra(words, command)
         if is_sweep(words):
             sweep = Sweep.plan(command, words)
             sys.argv[1:] = ["--multirun", *sweep.overrides()]

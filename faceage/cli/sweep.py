@@ -15,7 +15,8 @@ from omegaconf import OmegaConf
 from faceage.cli.job import prepare, settings_of
 from faceage.cli.terminal import show
 from faceage.cli.words import SWEEP_FLAGS, parsed, quoted
-from faceage.commands.sweeping import conclude, stamp
+from faceage.commands.stamps import stamp
+from faceage.commands.sweeping import conclude
 from faceage.config import CONFIGS, arguments
 from faceage.errors import FaceageError, require
 from faceage.report.run_folder import Run

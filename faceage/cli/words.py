@@ -24,9 +24,10 @@ def quoted(value: object) -> str:
     return QuotedString(str(value), Quote.single).with_quotes()
 
 
-def for_hydra(words: list[str]) -> list[str]:
+def for_hydra(words: list[str], command: str = "") -> list[str]:
     """Quote each value that Hydra would refuse, such as a formula or an accented path."""
     adapted, words = [], _with_own_matcher(words)
+    undeclared = (*OWN_KEYS, "analysis.") if command == "compare" else OWN_KEYS
     for before, word in zip(["", *words], words, strict=False):
         key, equals, value = word.partition("=")
         if word.startswith(("-", "~")) or (before.startswith("-") and not equals):
@@ -45,7 +46,7 @@ def for_hydra(words: list[str]) -> list[str]:
             f"{word} has several values. Add -m to run a job for each, or write a list as "
             f"{key}=[{value}].",
         )
-        adapted.append(f"{'++' * key.startswith(OWN_KEYS)}{key}={value}")
+        adapted.append(f"{'++' * key.startswith(undeclared)}{key}={value}")
     return adapted
 
 

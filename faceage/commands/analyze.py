@@ -48,6 +48,7 @@ def analyze(
     """
     config = describe(dict(locals()))
     folder, stopwatch = choose_folder(out, "analyze"), Stopwatch()
+    require(scores is not None, "scores is needed. Add scores=FILE to the command.")
     require(impostors is None or thresholds is None, "Give impostors or thresholds, not both.")
     with stopwatch("scores"):
         source, others = (_source(s, format, distance, data) for s in (scores, impostors))

@@ -8,11 +8,12 @@ from zipfile import BadZipFile
 import pandas as pd
 
 from faceage.analysis.comparison import compare_studies
-from faceage.analysis.pairing import shared_comparisons
+from faceage.analysis.pairing import image_columns, shared_comparisons
 from faceage.analysis.settings import Analysis
 from faceage.analysis.study import Thresholds
+from faceage.commands.analyze import ANONYMOUS
 from faceage.errors import FaceageError, require
-from faceage.report.comparison.page import overview, page
+from faceage.report.comparison.page import page
 from faceage.report.numbers import plural
 from faceage.report.page import write_page
 from faceage.report.run_folder import (
@@ -26,18 +27,24 @@ from faceage.report.study.write import SYNTHETIC
 from faceage.scoring.archive import load_impostors
 from faceage.settings import describe
 
+UNNAMED = (
+    "These runs do not name their images, so they are paired by subject ID and lapse alone. Make "
+    "sure that an ID is the same person in each."
+)
+
 
 def compare(
     runs: list[Path],
     *,
     names: list[str] | None = None,
-    analysis: Analysis = Analysis(),
+    analysis: Analysis | None = None,
     out: Path | None = None,
     seed: int = 0,
 ) -> Run:
     """Compare runs of `evaluate` or `analyze`, or those in a sweep's folder, on what they share.
 
-    Each keeps its own thresholds, for the FMRs that all of them were run at.
+    Each keeps its own thresholds, for the FMRs that all of them were run at. With no
+    `analysis`, the settings are the first run's.
     """
     config = describe(dict(locals()))
     folder, found = choose_folder(out, "compare"), _named(runs, names)
@@ -46,10 +53,16 @@ def compare(
         thresholds = {name: _thresholds(run) for name, run in found.items()}
     except (OSError, ValueError, KeyError, BadZipFile) as error:
         raise FaceageError(f"One of the run folders is damaged: {error}") from error
+    require(
+        len(set(map(len, tables.values()))) == 1
+        or not any(ANONYMOUS in run.results["notes"] for run in found.values()),
+        "These runs' scores name no subjects and differ in number, so they cannot be paired.",
+    )
     shared = shared_comparisons(tables)
+    analysis = analysis or _own_settings(next(iter(found.values())))
     rates = [[point["fmr"] for point in run.results["operating_points"]] for run in found.values()]
     common = [
-        fmr for fmr in dict.fromkeys([*rates[0], *analysis.fmr]) if all(fmr in own for own in rates)
+        fmr for fmr in dict.fromkeys([*analysis.fmr, *rates[0]]) if all(fmr in own for own in rates)
     ]
     paired = {name: (shared[name], thresholds[name] if common else None) for name in found}
     comparison = compare_studies(paired, replace(analysis, fmr=common or analysis.fmr), seed)
@@ -62,8 +75,10 @@ def compare(
         for name, n in left_out.items()
         if n["genuine"]
     ]
+    notes += [UNNAMED] * (not image_columns(tables))
+    notes += dict.fromkeys(note for run in found.values() for note in run.results["notes"])
     banner = SYNTHETIC * any(run.results["synthetic"] for run in found.values())
-    table, genuine = overview(comparison), next(iter(shared.values()))
+    table, genuine = comparison.overview(), next(iter(shared.values()))
     report = page(comparison, table, notes, banner)
     with writing(folder, config) as draft:
         write_page(report, draft)
@@ -107,6 +122,10 @@ def _named(given: list[Path], names: list[str] | None) -> dict[str, Run]:
         label if times[label] == 1 else f"{label} {number}": run
         for number, (label, (run, _)) in enumerate(zip(labels, runs, strict=True), 1)
     }
+
+
+def _own_settings(run: Run) -> Analysis:
+    return Analysis(**{k: v for k, v in run.config["analysis"].items() if k != "_target_"})
 
 
 def _thresholds(run: Run) -> Thresholds:

@@ -43,6 +43,6 @@ def demo(
         for place, matcher in matchers.items()
     ]
     compared = compare(list(matchers), analysis=analysis, out=folder / "comparison", seed=seed)
-    banner, *verdict = compared.summary
+    banner, verdict, *_ = compared.summary
     answers = [f"{run.results['headline']}\nReport: {run.report}" for run in runs]
-    return replace(compared, summary=[banner, *answers, *verdict])
+    return replace(compared, summary=[banner, *answers, verdict])

@@ -61,6 +61,7 @@ def evaluate(
     """
     config = describe(dict(locals()))
     folder, store, stopwatch = choose_folder(out, "evaluate"), Cache.at(cache), Stopwatch()
+    require(seed >= 0, "seed cannot be negative.")
     require(
         not report.faces or isinstance(matcher, ImageMatcher),
         "report.faces=true needs images, and this matcher reads none.",

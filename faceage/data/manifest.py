@@ -19,7 +19,7 @@ COLUMNS = ["path", "subject", *DATES, *NUMBERS, *GROUPS]
 # faceage makes columns with these names, so a manifest's own become `manifest_NAME`.
 RESERVED = ["status", "file", "digest", "sha256", "studied", "left_out", "failed", "share", "score"]
 RESERVED += ["lapse", "lapse_years", "lapse_calendar", "best_impostor", "enroll_age", "probe_age"]
-RESERVED += ["rank"]
+RESERVED += ["rank", "gallery"]
 
 
 class FaultyManifest(FaceageError):
@@ -80,11 +80,6 @@ def dataset_of(table: Table, root: Path, name: str, population: str) -> Dataset:
         faulty.dataset = dataset
         raise faulty from None
     return dataset
-
-
-def parse_manifest(table: Table) -> pd.DataFrame:
-    """Type a manifest's columns, work out ages from birth dates, and report all faulty rows."""
-    return dataset_of(table, Path(), "", "").images
 
 
 def _parse(table: Table) -> tuple[pd.DataFrame, list[Fault]]:

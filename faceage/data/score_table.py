@@ -12,7 +12,7 @@ from faceage.data.tables import Table, require_room
 from faceage.data.timeline import YEAR, calendar_years
 from faceage.errors import require
 
-SEARCH = ["rank", "best_impostor"]
+SEARCH = ["rank", "best_impostor", "gallery"]
 TEXT = [f"{side}_{name}" for side in ("enroll", "probe") for name in ("path", "key", "sha256")]
 SUMMARIES = ["total", "totals", "grand total", "sum", "average", "mean"]
 

@@ -3,15 +3,16 @@
 import html
 import json
 import math
+import os
 import platform
 import re
+import secrets
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import metadata
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -84,14 +85,14 @@ class Run:
 def choose_folder(out: Path | str | None, command: str) -> Path:
     """`out`, once it is known to be free, or else a new folder under `runs/`."""
     if out is None:
-        stem = f"runs/{command}-{time.strftime('%Y-%m-%d-%H%M%S')}"
-        names = (Path(stem if n == 1 else f"{stem}-{n}") for n in count(1))
-        return next(name for name in names if not name.exists())
+        out = f"runs/{command}-{time.strftime('%Y-%m-%d-%H%M%S')}-{secrets.token_hex(2)}"
     folder = Path(out).expanduser()
     require(
         not folder.exists() or (folder.is_dir() and not any(folder.iterdir())),
         f"out={out} already exists and is not an empty folder. Name another, or remove it.",
     )
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    require(os.access(folder.parent, os.W_OK), f"out={out} cannot be written. Name another.")
     return folder
 
 

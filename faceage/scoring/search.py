@@ -11,7 +11,7 @@ SCORES_AT_ONCE = 1 << 24
 
 
 def search(subjects: pd.Series, scorer: Scorer) -> pd.DataFrame:
-    """For each row of the genuine table, the mate's `rank` and the `best_impostor` score.
+    """For each row of the genuine table, the mate's `rank`, `best_impostor` and `gallery` size.
 
     An impostor who ties with the mate ranks ahead of it.
     """
@@ -29,4 +29,4 @@ def search(subjects: pd.Series, scorer: Scorer) -> pd.DataFrame:
             beaten = np.flatnonzero(best[part] >= mate)
             rank[start + beaten] += (scores.take(beaten, axis=1) >= mate[beaten]).sum(axis=0)
             advance(scores.shape[1])
-    return pd.DataFrame({"rank": rank, "best_impostor": best})
+    return pd.DataFrame({"rank": rank, "best_impostor": best, "gallery": len(gallery)})

@@ -70,7 +70,9 @@ class StoredImpostors:
             np.add.at(rivals, probe, 1)
         if np.any(rivals != len(gallery) - 1):
             return pd.DataFrame()
-        return pd.DataFrame({"rank": rank, "best_impostor": best}, genuine.index)
+        return pd.DataFrame(
+            {"rank": rank, "best_impostor": best, "gallery": len(gallery)}, genuine.index
+        )
 
     def _rows(self) -> Iterator[pd.DataFrame]:
         for chunk in self._chunks():

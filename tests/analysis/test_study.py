@@ -236,7 +236,9 @@ def test_a_bad_formula_is_refused_before_any_work(formula):
 def test_each_caution_appears_only_when_earned(change, caution):
     table = genuine_scores(400)
     assert any(caution in note for note in cautions(study(change(table), {1e-3: 0.43}, QUICK)))
-    assert not cautions(study(table, {1e-3: 0.43}, QUICK))
+    assert cautions(study(table, {1e-3: 0.43}, QUICK)) == [
+        "There is no bootstrap, so intervals take the thresholds as exact."
+    ]
 
 
 def test_a_subject_far_below_the_others_is_outside_the_band():
@@ -245,3 +247,22 @@ def test_a_subject_far_below_the_others_is_outside_the_band():
     sides = study(table, None, QUICK).diagnostics.subjects.set_index("subject")["side"]
     assert sides["s00042"] == "below"
     assert (sides == "inside").mean() > 0.9
+
+
+def test_numbers_taken_for_labels_give_what_labels_do():
+    table = genuine_scores(60)
+    table["site"] = table["race"].map({"a": 1.0, "B": 2.0, "c": 5.0})
+    formulas = {
+        "coded": "lapse + C(site)",
+        "named": "lapse + race",
+        "spline": "bs(lapse, df=4)",
+        "empty": "0",
+    }
+    found = study(table, {1e-3: 0.45}, Analysis(bootstrap=0, models=formulas))
+    coded, named = (found.summaries[name]["tolerated"][0]["years"] for name in ("coded", "named"))
+    assert coded == pytest.approx(named)
+    assert set(found.skipped) == {"spline", "empty"}
+
+
+def test_a_subset_of_searches_keeps_its_gallery_size(scored):
+    assert study(scored[0].genuine.head(100), None, QUICK).identification.gallery == 160

@@ -117,3 +117,23 @@ def test_scores_with_no_thresholds_are_compared_by_slope(tmp_path):
     run = faceage.compare(folders, analysis=QUICK, out=tmp_path / "both")
     assert [row["figure"] for row in run.results["differences"]] == ["slope"]
     assert [row["run"] for row in run.results["runs"]] == ["the matcher 1", "the matcher 2"]
+
+
+def test_a_lost_score_among_tied_lapses_favors_no_run():
+    table = simulated.genuine_scores(200)[["subject", "lapse_years", "score"]]
+    table = table.assign(lapse_years=table["lapse_years"] // 3).sort_values(list(table))
+    shared = shared_comparisons(
+        {"whole": table, "holed": table.sample(frac=0.85, random_state=0).sort_values(list(table))}
+    )
+    assert shared["whole"]["score"].tolist() == shared["holed"]["score"].tolist()
+
+
+def test_a_comparison_takes_the_runs_own_settings(tmp_path):
+    table = simulated.genuine_scores(60)[["subject", "lapse_years", "score"]]
+    settings = faceage.Analysis(fmr=[0.01], max_fnmr=0.01, bootstrap=0)
+    run = faceage.analyze(table, thresholds=0.45, analysis=settings, out=tmp_path / "one")
+    results = faceage.compare([run, run], out=tmp_path / "both").results
+    assert results["runs"][0]["reenrollment"] == pytest.approx(
+        run.results["models"]["B_T"]["reenrollment"][0]["years"]
+    )
+    assert "not tested" in results["headline"]

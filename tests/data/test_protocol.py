@@ -10,16 +10,15 @@ from hypothesis import strategies as st
 
 from faceage.commands.check import check
 from faceage.data.fgnet import FGNet
-from faceage.data.manifest import parse_manifest
+from faceage.data.manifest import Frame
 from faceage.data.protocol import ADULTS, ALL, MSP, PCSO, Selection
 from faceage.data.split import training_subjects
 from faceage.data.statistics import statistics
-from faceage.data.tables import Table
 from faceage.data.timeline import in_order
 
 
 def images(text):
-    return parse_manifest(Table(pd.read_csv(io.StringIO(text), dtype=str), "test"))
+    return Frame(pd.read_csv(io.StringIO(text), dtype=str)).load(None).images
 
 
 def one_subject(column, values):

@@ -22,28 +22,6 @@ def points(share: float) -> str:
     return two_digits(100 * share)
 
 
-def overview(comparison: Comparison) -> pd.DataFrame:
-    """A row per run, with its figures at the shared FMR."""
-    records = []
-    for name, found in comparison.studies.items():
-        record: dict[str, Any] = {"run": name}
-        model, point = found.models.get("B_T"), comparison.point(name) if comparison.fmr else None
-        record |= point.summary(found.genuine) if point else {}
-        record |= {"eer": found.tradeoff.eer} if found.tradeoff else {}
-        record |= model.slope.named("slope") if model else {}
-        if model and point:
-            entries = {"reenrollment": model.reenrollment(point, found.settings.max_fnmr)}
-            entries |= {f"tolerated_{c:.0%}"[:-1]: model.tolerated(point, c) for c in (0.95, 0.99)}
-            suffixes = {"years": "", "low": "_low", "high": "_high", "status": "_status"}
-            record |= {
-                key + end: entry[field]
-                for key, entry in entries.items()
-                for field, end in suffixes.items()
-            }
-        records.append(record)
-    return pd.DataFrame(records)
-
-
 def headline(comparison: Comparison, runs: pd.DataFrame) -> str:
     if not comparison.fmr:
         return "These runs share no threshold, so only the decay of their scores can be compared."
@@ -59,6 +37,11 @@ def headline(comparison: Comparison, runs: pd.DataFrame) -> str:
     difference = interval(second["fnmr"] - best["fnmr"], ends[0], ends[1], points, CI)
     start = f"At a false match rate of {target(comparison.fmr)}, {best['run']}"
     rates = f"{percent(best['fnmr'])} against {percent(second['fnmr'])}"
+    if np.isnan(ends[0]):
+        return (
+            f"{start} rejects {rates} for {second['run']}. With no bootstrap, the difference is "
+            "not tested."
+        )
     if ends[0] <= 0:
         return (
             f"{start} and {second['run']} cannot be told apart: they reject {rates} of genuine "
@@ -73,7 +56,7 @@ def headline(comparison: Comparison, runs: pd.DataFrame) -> str:
 def page(comparison: Comparison, runs: pd.DataFrame, notes: list[str], banner: str) -> Page:
     studies = comparison.studies
     first = next(iter(studies.values()))
-    timed = bool(comparison.fmr and len(first.by_lapse))
+    timed = bool(comparison.fmr) and all(len(found.by_lapse) for found in studies.values())
     shared = (
         f"All figures come from the same {len(first.genuine):,} comparisons of "
         f"{first.genuine['subject'].nunique():,} subjects."

@@ -113,14 +113,13 @@ def _about_rates(study: Study) -> list[str]:
         elif point.rough:
             cause = f"it rests on fewer than {FIRM} pairs of subjects"
             notes.append(f"The threshold for FMR {target(point.fmr)} is rough: {cause}.")
-    if (
-        study.usable_points
-        and study.settings.bootstrap
-        and not len(study.usable_points[0].replicates)
-    ):
-        notes.append(
-            "The impostors' subjects are not known, so intervals take the thresholds as exact."
+    if study.usable_points and not len(study.usable_points[0].replicates):
+        cause = (
+            "The impostors' subjects are not known"
+            if study.settings.bootstrap
+            else "There is no bootstrap"
         )
+        notes.append(f"{cause}, so intervals take the thresholds as exact.")
     return notes
 
 

@@ -15,8 +15,8 @@ def methods(study: Study, context: Context) -> Section:
         '"Face Recognition Performance Under Aging" (CVPR Workshops, 2017).',
         *context.methods,
     ]
-    if study.impostors:
-        rates = " and ".join(map(target, settings.fmr))
+    if study.impostors and study.usable_points:
+        rates = " and ".join(target(point.fmr) for point in study.usable_points)
         sentences.append(
             f"For a false match rate of {rates}, the threshold was the lowest of all "
             f"{study.impostors.pairs:,} impostor scores that accepted no more than that share."
@@ -39,7 +39,7 @@ def methods(study: Study, context: Context) -> Section:
         moved = any(len(point.replicates) for point in study.points)
         sentences.append(
             f"Their intervals are 95% percentile intervals from {settings.bootstrap:,} resamples "
-            f"of the subjects{', with the threshold estimated again in each' * moved}."
+            f"of the subjects{', with the threshold approximated anew in each' * moved}."
         )
     if study.usable_points:
         sentences.append(

@@ -78,7 +78,9 @@ def group_trends(model: Model) -> Figure:
     figure, (panel,) = style.canvas(height=3.7)
     lapses, cells = np.array([0, model.longest_lapse]), model.design.cells()
     for at, look in enumerate(style.series_styles(len(cells))):
-        label = " " + ", ".join(cells[model.design.factors].iloc[at])  # a leading _ would hide it
+        label = " " + ", ".join(
+            map(str, cells[model.design.factors].iloc[at])
+        )  # a leading _ would hide it
         panel.plot(
             lapses, model.trend(model.fit, lapses, cells.iloc[[at]]).mean[0], label=label, **look
         )

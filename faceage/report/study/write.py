@@ -59,6 +59,7 @@ def results(study: Study, context: Context) -> dict[str, Any]:
     return {
         "headline": answer.headline(study, context.matcher.name),
         "cautions": [*context.cautions, *answer.cautions(study)],
+        "notes": context.cautions,
         "data": context.data,
         "synthetic": context.synthetic,
         "matcher": {k: v for k, v in describe(context.matcher).items() if k != "_target_"},
