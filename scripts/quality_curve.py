@@ -91,14 +91,14 @@ def summarize(curves: dict[str, DiscardCurve]) -> None:
     for name, curve in curves.items():
         (low, high), (least, most) = curve.interval()[:, AT], curve.gain_interval()[:, AT]
         print(
-            f"  {name}: FNMR {curve.random_fnmr:.2%} at random, {curve.fnmr[AT]:.2%} "
-            f"({low:.2%} to {high:.2%}) at 20%, gain {curve.gain[AT]:.2%} "
-            f"({least:.2%} to {most:.2%}), mean to 20% {curve.fnmr[: AT + 1].mean():.2%}"
+            f"  {name}: FNMR {curve.random_fnmr:.1%} at random, {curve.fnmr[AT]:.1%} "
+            f"({low:.1%} to {high:.1%}) at 20%, gain {curve.gain[AT]:.1%} "
+            f"({least:.1%} to {most:.1%}), mean to 20% {curve.fnmr[: AT + 1].mean():.1%}"
         )
     # One seed gave both curves the same subjects in each replicate, so they can be subtracted.
     lead = curves["geometry"].replicates - curves["rqs"].replicates
     low, high = np.quantile(lead[:, : AT + 1].mean(axis=1), [0.025, 0.975])
-    print(f"  lead of rqs in the mean to 20%: {low:.2%} to {high:.2%}")
+    print(f"  lead of rqs in the mean to 20%: {low:.1%} to {high:.1%}")
 
 
 def plot(studies: dict[str, dict[str, DiscardCurve]], file: Path) -> None:
@@ -129,10 +129,10 @@ def main() -> None:
     parser.add_argument("--fgnet", type=Path, help="FG-NET's folder")
     parser.add_argument("--weights", required=True, help="FaceNet's, as in matcher.weights")
     parser.add_argument("--refit", action="store_true", help="replace the packaged weights first")
-    parser.add_argument("--cache", type=Path, default=Cache().root)
+    parser.add_argument("--cache", type=Path)
     parser.add_argument("--figures", type=Path, default=Path(__file__).parents[1] / "docs/images")
     options = parser.parse_args()
-    cache = Cache(options.cache)
+    cache = Cache.at(options.cache)
 
     lfw = Manifest(options.lfw).load(cache)
     fitted = training_subjects(lfw.images["subject"], TRAIN_SHARE, SEED)
