@@ -1,5 +1,6 @@
 """Progress on the terminal, and the time that each stage takes."""
 
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,7 +16,7 @@ def working(
 ) -> Iterator[Callable[[float], None]]:
     """Show a bar on standard error, and yield the function that advances it."""
     console = Console(stderr=True, force_jupyter=False, quiet=quiet)
-    if not console.is_terminal:
+    if not sys.stderr.isatty():
         yield _log_lines(console, task, total)
         return
     columns = (*Progress.get_default_columns(), TimeElapsedColumn())

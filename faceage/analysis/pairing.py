@@ -13,11 +13,12 @@ CONFIRMING = ["enroll_age", "gender", "race"]
 def image_columns(tables: dict[str, pd.DataFrame]) -> list[str]:
     """The columns by which all the tables tell a subject's images apart, if there are any."""
     for columns in IDENTIFYING:
-        if all(
-            set(columns) <= set(t) and not t.duplicated(["subject", *columns]).any()
-            for t in tables.values()
-        ):
-            return columns
+        if all(set(columns) <= set(table) for table in tables.values()):
+            # bob's files may give every probe the same placeholder for a key.
+            repeats = any(
+                table.duplicated(["subject", *columns]).any() for table in tables.values()
+            )
+            return [] if repeats and columns == ["probe_key"] else columns
     return []
 
 

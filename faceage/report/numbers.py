@@ -69,4 +69,4 @@ def _distinct(values: list[float], write: Format) -> list[str]:
 
 
 def plural(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

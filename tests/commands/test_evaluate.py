@@ -220,7 +220,7 @@ def test_fgnet_comes_close_to_plain_facenet_pytorch(
     ]
     assert point["threshold"] == pytest.approx(threshold, abs=0.01)
     assert point["fnmr"] == pytest.approx(fnmr, abs=0.03)
-    assert slope == pytest.approx(expected_slope, abs=0.004)
+    assert slope == pytest.approx(expected_slope, abs=0.006)  # its standard error is 0.007
     assert results["counts"]["failed_images"] <= 3
     if protocol == "msp":
         assert [
@@ -230,3 +230,19 @@ def test_fgnet_comes_close_to_plain_facenet_pytorch(
     assert config["weights_sha256"] == file_digest(real_weights)
     assert config["matcher"]["precision"] != "auto"
     assert "torch" in config["versions"]
+
+
+@pytest.mark.parametrize("time", ["date", "age"])
+def test_the_three_required_columns_are_enough(tmp_path, time):
+    manifest, vectors = simulated.embeddings(simulated.genuine_scores(20), dimensions=24)
+    manifest["date"] = pd.Timestamp("1950-01-01") + pd.to_timedelta(
+        (manifest["age"] * 365.25).round(), "D"
+    )
+    np.save(tmp_path / "vectors.npy", vectors)
+    data, matcher = (
+        faceage.Frame(manifest[["path", "subject", time]]),
+        faceage.Embeddings(tmp_path / "vectors.npy"),
+    )
+    run = faceage.evaluate(data, matcher, analysis=QUICK, out=tmp_path / "run")
+    assert run.results["models"]["B_T"]["fixed"]["lapse"] < 0
+    assert ("The age is unknown" in str(run)) == (time == "date")
