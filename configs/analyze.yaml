@@ -7,6 +7,7 @@ scores: ??? # genuine scores, or a bob file of both kinds
 impostors: null
 thresholds: null # one for each of analysis.fmr, or {FMR: THRESHOLD}
 distance: false # true if lower means more alike
+failure_score: null # a number such as -1 that stands for no score; nan if none does
 format: auto # or table, bob, pyeer
 name: the matcher # in the report
 data: # how to read the tables

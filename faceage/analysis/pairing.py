@@ -46,9 +46,9 @@ def shared_comparisons(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFram
     require(
         shared.get_level_values("subject").nunique() >= 2
         and (images or len(shared) > possible / 2),
-        f"These runs are not on the same data: they have {len(subjects):,} subject IDs in common, "
-        f"but only {len(shared):,} genuine comparisons. Compare runs that enroll the same "
-        "photographs. A probe_key column in each score table helps to match its rows.",
+        f"These runs are not on the same data: they have {len(subjects):,} subject IDs in common "
+        f"(001 is not 1), and {len(shared):,} genuine comparisons. Compare runs that enroll the "
+        "same photographs. A probe_key column in each score table helps to match its rows.",
     )
     order = next(iter(keyed.values())).index
     return {

@@ -118,7 +118,11 @@ def _fit_models(
 ) -> tuple[dict[str, Model], dict[str, str]]:
     formulas = FORMULAS | settings.models
     if "lapse_years" not in genuine:
-        return {}, dict.fromkeys(formulas, "the scores carry no lapse, date or age")
+        return {}, dict.fromkeys(
+            formulas,
+            "the scores carry no lapse, date or age (a table's own column is named with "
+            "data.columns.lapse_years)",
+        )
     table, models, skipped = variables(genuine), {}, {}
     for name, formula in formulas.items():
         random = (

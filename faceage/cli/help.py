@@ -42,6 +42,9 @@ def command_help(command: str) -> str:
     purpose, example = COMMANDS[command]
     groups = [f"  {group}={' | '.join(choices(group, command))}" for group in _groups(command)]
     settings = re.sub(r".*_target_.*\n", "", OmegaConf.to_yaml(_composed(command, [])))
+    settings = settings.replace(
+        "analysis: null", "analysis: null  # the first run's; the keys are evaluate's"
+    )
     parts = [f"{purpose}.", f"Example:\n  faceage {command} {example}".rstrip()]
     parts += ["\n".join(["Choices:", *groups])] * bool(groups)
     heading = "Settings and their defaults. Set one as key=value or group.key=value; ??? is needed."

@@ -84,7 +84,8 @@ class Sweep:
         failed = [record["run"] for record in self.records() if record["status"] == "failed"]
         require(
             not failed,
-            f"These jobs failed: {'; '.join(failed)}. The sweep skips the others next time.",
+            f"These jobs failed: {'; '.join(failed)}. Mend them and repeat the command: finished "
+            "jobs are not run again.",
         )
 
     def _run(self, config: Any, label: str) -> tuple[Run, str]:
@@ -97,7 +98,7 @@ class Sweep:
             "Under srun or torchrun every process would run the whole sweep. Give each job its own "
             "devices instead, with launcher=slurm, or run one job without -m.",
         )
-        name = re.sub(r"[^\w.=-]+", "_", label)[:80]
+        name = re.sub(r"[^\w.=-]+", "_", label).strip("_")[:80]
         run = Run(
             Path(HydraConfig.get().sweep.dir).parent / f"{name}-{stamp(self.command, settings)}"
         )
@@ -149,4 +150,5 @@ def _label(swept: dict[str, str]) -> str:
         else f"{key.rpartition('.')[2]}={PurePath(value).name}"
         for key, value in swept.items()
     ]
-    return ", ".join(names) or "job"
+    first, *others = names or ["job"]
+    return f"{first} ({', '.join(others)})" if others else first

@@ -6,9 +6,11 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
+from faceage.config import CONFIGS
 from faceage.errors import require
 
 SWEEP_FLAGS = ("-m", "--multirun")
+HYDRA_FLAGS = ("--multirun", "--cfg", "--resolve", "--package", "--info", "--config-dir")
 OWN_KEYS = ("analysis.models.", "data.columns.", "matchers.")  # the user names the keys under these
 
 
@@ -30,6 +32,10 @@ def for_hydra(words: list[str], command: str = "") -> list[str]:
     undeclared = (*OWN_KEYS, "analysis.") if command == "compare" else OWN_KEYS
     for before, word in zip(["", *words], words, strict=False):
         key, equals, value = word.partition("=")
+        require(
+            not key.startswith("--") or key in HYDRA_FLAGS,
+            f"Settings are written key=value with no dashes, as in {key.lstrip('-')}=VALUE.",
+        )
         if word.startswith(("-", "~")) or (before.startswith("-") and not equals):
             adapted.append(word)
             continue
@@ -43,8 +49,8 @@ def for_hydra(words: list[str], command: str = "") -> list[str]:
             sweeps, value = False, quoted(value)
         require(
             is_sweep(words) or not sweeps,
-            f"{word} has several values. Add -m to run a job for each, or write a list as "
-            f"{key}=[{value}].",
+            f"{word} has several values. Add -m to run a job for each"
+            + ("." if (CONFIGS / key).is_dir() else f", or write a list as {key}=[{value}]."),
         )
         adapted.append(f"{'++' * key.startswith(undeclared)}{key}={value}")
     return adapted

@@ -11,7 +11,7 @@ from faceage.analysis.study import Study, study
 from faceage.data.consistency import lookalike_ids, settle_groups
 from faceage.data.reading import Reading
 from faceage.data.score_files import ScoreFile, impostor_frame
-from faceage.data.score_table import read_genuine
+from faceage.data.score_table import failure_code, read_genuine
 from faceage.errors import FaceageError, require
 from faceage.matchers.contract import Card
 from faceage.progress import Stopwatch
@@ -33,6 +33,7 @@ def analyze(
     impostors: Path | pd.DataFrame | None = None,
     thresholds: float | list[float] | dict[float, float] | None = None,
     distance: bool = False,
+    failure_score: float | None = None,
     format: str = "auto",
     data: Reading = Reading(),
     name: str = "the matcher",
@@ -44,6 +45,7 @@ def analyze(
 
     `thresholds` has one for each of `analysis.fmr`, or maps FMRs to them. With `distance`, lower
     numbers mean more alike, and all are negated. `name` is what the report calls the matcher.
+    `failure_score` is the number that stands for no score, or NaN to say that none does.
     `data` says how to read the tables, with the keys that a manifest has.
     """
     config = describe(dict(locals()))
@@ -61,10 +63,12 @@ def analyze(
                 "If all its lines are genuine scores, pass format=pyeer.",
             )
         attempts, faults = settle_groups(read_genuine(source, distance, data))
+        code = failure_code(attempts["score"], failure_score, -1 if distance else 1)
+        attempts["score"] = attempts["score"].mask(attempts["score"] == code)
         genuine = attempts.dropna(subset="score", ignore_index=True)
         if others is None and labeled and thresholds is None:
             others = source
-        stored = _stored(others, distance, data)
+        stored = _stored(others, distance, data, code)
         given: Impostors | dict[float, float] | None = _thresholds(thresholds, analysis, distance)
         if stored and (stored.pairs or others is not source):
             require(stored.pairs, "There is no impostor score among the impostors.")
@@ -107,12 +111,14 @@ def _header(source: ScoreFile | pd.DataFrame | None) -> list[str]:
 
 
 def _stored(
-    source: ScoreFile | pd.DataFrame | None, distance: bool, reading: Reading
+    source: ScoreFile | pd.DataFrame | None, distance: bool, reading: Reading, code: float
 ) -> StoredImpostors | None:
-    if isinstance(source, pd.DataFrame):
-        rows = impostor_frame(source, distance, reading)
-        return StoredImpostors(lambda: [rows])
-    return StoredImpostors(source.chunks) if source else None
+    if source is None:
+        return None
+    held = [impostor_frame(source, distance, reading)] if isinstance(source, pd.DataFrame) else []
+    return StoredImpostors(
+        lambda: (rows[rows["score"] != code] for rows in held or source.chunks())
+    )
 
 
 def _doubts(source: object, attempts: pd.DataFrame, stored: StoredImpostors | None) -> list[str]:

@@ -11,7 +11,7 @@ from faceage.data.faults import Fault, copies, fault, fault_table
 from faceage.data.manifest import FaultyManifest
 from faceage.data.protocol import ADULTS, Protocol, Selection
 from faceage.data.statistics import statistics
-from faceage.data.timeline import has_time, in_order, require_time
+from faceage.data.timeline import NAME_THE_TIME, has_time, in_order, require_time
 from faceage.errors import FaceageError, require
 from faceage.extraction.loading import digest_files
 from faceage.extraction.settings import Loader
@@ -27,7 +27,10 @@ FILE_FAULTS = {
     Status.UNREADABLE: "the file is no readable image",
     Status.TOO_LARGE: "the image is too large",
 }
-TIMELESS = "The images have no date or age, so they can train a matcher but not show aging."
+TIMELESS = (
+    "The images have no date or age, so they can train a matcher but not show aging. "
+    + NAME_THE_TIME
+)
 
 
 @dataclass(frozen=True)

@@ -64,6 +64,11 @@ def compare(
     common = [
         fmr for fmr in dict.fromkeys([*analysis.fmr, *rates[0]]) if all(fmr in own for own in rates)
     ]
+    require(
+        not common or set(analysis.fmr) & set(common) or analysis.fmr == Analysis().fmr,
+        f"The runs share thresholds only at FMR {common}. Run them again with "
+        f"analysis.fmr={analysis.fmr}.",
+    )
     paired = {name: (shared[name], thresholds[name] if common else None) for name in found}
     comparison = compare_studies(paired, replace(analysis, fmr=common or analysis.fmr), seed)
 
@@ -109,7 +114,9 @@ def _named(given: list[Path], names: list[str] | None) -> dict[str, Run]:
             f"{run.folder} is not a run of evaluate or analyze, nor a sweep of them.",
         )
     require(
-        len(runs) >= 2, "A comparison needs two runs or more: runs=[DIR,DIR], or a sweep's folder."
+        len(runs) >= 2,
+        f"A comparison needs two finished runs or more, and has {len(runs)}. Give runs=[DIR,DIR], "
+        "or a sweep's folder.",
     )
     require(
         not names or len(set(names)) == len(runs) == len(names),

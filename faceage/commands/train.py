@@ -9,7 +9,7 @@ from faceage.devices.settings import Devices
 from faceage.errors import FaceageError, require
 from faceage.extraction.extractor import Extractor
 from faceage.extraction.settings import Faces, Loader
-from faceage.matchers.contract import Card, Matcher
+from faceage.matchers.contract import Matcher
 from faceage.matchers.trainable import TrainableMatcher
 from faceage.progress import Stopwatch
 from faceage.quality.choice import Quality
@@ -77,14 +77,18 @@ def train(
                 fitted = fit(matcher, extractor, rows, seed, draft, trainer)
                 counts = {"images": len(rows), "subjects": rows["subject"].nunique()}
                 results = {"counts": counts, **fitted.results()}
-                summary = _summary(fitted.card(), results, folder)
+                summary = _summary(fitted, results, folder)
         write_results(results | {"seconds": stopwatch.seconds}, draft)
     dataset = extractor.dataset
     return Run(folder, [*summary, *dataset.cautions(), *(f.counted() for f in dataset.faults)])
 
 
-def _summary(card: Card, results: dict[str, Any], folder: Path) -> list[str]:
-    lines = [f"Trained {card.name} on {card.training_set}. Use it with matcher.weights={folder}"]
+def _summary(matcher: TrainableMatcher, results: dict[str, Any], folder: Path) -> list[str]:
+    card = matcher.card()
+    lines = [
+        f"Trained {card.name} on {card.training_set}. Use it with matcher={matcher.kind} "
+        f"matcher.weights={folder}"
+    ]
     if results["validation"] is not None and (best := results.get("best")):
         lines.append(
             f"On the {results['validation_subjects']} of them held out for validation, the best "

@@ -44,13 +44,14 @@ class Manifest(Reading):
         path = Path(self.path).expanduser()
         require(
             not path.is_dir(),
-            f"{path} is a folder. Name the manifest in it, or its layout, as in data=folders.",
+            f"{path} is a folder. Name the manifest in it, or its layout: data=fgnet, agedb, "
+            "cacd, morph, or folders for one folder per subject.",
         )
         root = Path(self.root).expanduser() if self.root else path.parent
         table = Table.read(path, COLUMNS, self)
         require(root.is_dir(), f"data.root={root} is not a folder.")
         population = self.population or str(path.resolve().parent)
-        return dataset_of(table, root, "the user's manifest", population)
+        return dataset_of(table, root, "the supplied photographs", population)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +65,9 @@ class Frame:
     def load(self, cache: Cache) -> Dataset:
         root = Path(self.root).expanduser()
         population = self.population or str(root.resolve())
-        return dataset_of(Table(self.table, "The table"), root, "the user's manifest", population)
+        return dataset_of(
+            Table(self.table, "The table"), root, "the supplied photographs", population
+        )
 
 
 def dataset_of(table: Table, root: Path, name: str, population: str) -> Dataset:

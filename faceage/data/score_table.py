@@ -74,6 +74,26 @@ def _from_lines(file: ScoreFile) -> Table:
     return Table(rows, str(file.path), None, file.reading, semicolons=semicolons)
 
 
+def failure_code(scores: pd.Series, given: float | None, sign: int) -> float:
+    """The score that stands for a failure, or NaN. `sign` is -1 if the file's were negated.
+
+    With none given, a whole number that repeats far under all other scores stops the run, since
+    taking such a code for a score would ruin every model. So does -1 among distances.
+    """
+    if given is not None:
+        return sign * given
+    for extreme in (scores.min(), *[scores.max()] * (sign < 0)):
+        times, others = (scores == extreme).sum(), scores[scores != extreme]
+        apart = (others - extreme).abs().min() > 3 * others.std() > 0
+        require(
+            not (apart and extreme == round(extreme) and 3 <= times < others.count()),
+            f"{times:,} genuine scores are exactly {sign * extreme + 0:g}, far from all others. "
+            f"If that marks a failure, pass failure_score={sign * extreme + 0:g}. If they are "
+            "real scores, pass failure_score=nan.",
+        )
+    return float("nan")
+
+
 def _with_time(genuine: pd.DataFrame, table: Table) -> pd.DataFrame:
     """Fill in `lapse_years` and the ages from whichever columns give them."""
     known = genuine.reindex(columns=NUMBERS)
@@ -82,6 +102,7 @@ def _with_time(genuine: pd.DataFrame, table: Table) -> pd.DataFrame:
     lapse = lapse.fillna((known["probe_age"] - known["enroll_age"]).round(9))
     if lapse.notna().any():
         table.reject(lapse.isna() & known["score"].notna(), "there is no lapse")
+        table.reject(lapse > OLDEST, f"the lapse is over {OLDEST} years. Is it in days or months?")
         table.reject(lapse < 0, "the probe comes before the enrollment")
     age = known["enroll_age"].fillna((calendar_years(enrolled) - calendar_years(born)).round(6))
     age = age.fillna(known["probe_age"] - lapse)

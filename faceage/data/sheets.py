@@ -67,8 +67,8 @@ class Sheet(ABC):
     def _header_among(self, rows: list[list[str]]) -> tuple[int, int]:
         """How many known names the header has, and its place."""
         found = [len({*self.reading.names(row, self.known)} & {*self.known}) for row in rows]
-        filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
-        merit = found if any(found) else filled
+        worded = [sum(any(map(str.isalpha, cell)) for cell in row) for row in rows]
+        merit = found if any(found) else worded
         return max(found, default=0), merit.index(max(merit)) if rows else 0
 
     @contextmanager

@@ -158,7 +158,11 @@ class Table:
         """A column of dates, in any spelling that cannot be misread."""
         text, order = self._filled(column), self.reading.date_order
         values, unordered, short = read_dates(text, self.reading)
-        wanted = f"in the order {order}" if order else "or not in the order of the others"
+        wanted = (
+            f"in the order {order}"
+            if order
+            else "or has its day and month in another order than the others"
+        )
         unread = text.notna() & values.isna() & ~unordered
         self.reject(unread, f"{column} is not a date, {wanted}", column, "Write it as YYYY-MM-DD.")
         self.reject(

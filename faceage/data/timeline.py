@@ -6,6 +6,7 @@ from faceage.data.tables import name_rows
 from faceage.errors import require
 
 YEAR = pd.Timedelta(days=365.25)
+NAME_THE_TIME = "If a column holds them, name it, as in data.columns.date=Taken."
 
 
 def calendar_years(dates: pd.Series) -> pd.Series:
@@ -26,12 +27,16 @@ def has_time(images: pd.DataFrame) -> bool:
 
 def require_time(images: pd.DataFrame) -> None:
     """Insist that each subject has dates throughout, or ages throughout."""
-    require(has_time(images), "The images have no date or age, and a study of aging needs one.")
+    require(
+        has_time(images),
+        f"The images have no date or age, and a study of aging needs one. {NAME_THE_TIME}",
+    )
     dated, aged = _clocks(images)
     gaps = images.index[~dated & ~aged & images["date"].isna()]
     require(
         gaps.empty,
-        f"No date in {name_rows(gaps)}. Give every image of a subject a date, or every one an age.",
+        f"No date in {name_rows(gaps)}. Give every image of a subject a date, or every one an "
+        "age, or delete the row.",
     )
 
 

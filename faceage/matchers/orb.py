@@ -57,9 +57,10 @@ class OwnRaceBias(TrainableMatcher, VectorMatcher):
             subjects = images["subject"][images["race"] == group]
             require(
                 len(subjects) >= needed and subjects.nunique() >= 2,
-                f"Each group needs {needed} training images of at least 2 subjects, and {group} "
-                f"has {len(subjects)} of {subjects.nunique()}. Raise train_share, lower "
-                "matcher.components, or name the larger groups in matcher.groups=[...].",
+                f"Each group needs {needed} training images of at least 2 subjects, and the race "
+                f"{group!r} has {len(subjects)} images of {subjects.nunique()} subjects. Raise "
+                "train_share, lower matcher.components, or name the larger groups in "
+                "matcher.groups=[...].",
             )
         return images
 

@@ -9,11 +9,13 @@ Format = Callable[[float], str]
 
 
 def digits(value: float, significant: int = 3) -> str:
-    """So many significant digits, with no exponent and no rounding of whole numbers."""
+    """So many significant digits, with whole numbers unrounded and only tiny ones as powers."""
     if math.isnan(value):
         return UNKNOWN
     if math.isinf(value):
         return "no limit" if value > 0 else "no lower limit"
+    if 0 < abs(value) < 1e-5:
+        return f"{value:.{significant - 1}e}"
     rounded = float(f"{value:.{significant}g}")
     magnitude = math.floor(math.log10(abs(rounded))) if rounded else significant
     return f"{value + 0:,.{max(0, significant - 1 - magnitude)}f}"
@@ -49,7 +51,7 @@ def years(value: float) -> str:
 
 def interval(value: float, low: float, high: float, write: Format = digits, label: str = "") -> str:
     """'4.1 (3.2 to 5.0)', or the value alone if it has no interval."""
-    if math.isnan(value) or math.isnan(low):
+    if math.isnan(value) or math.isnan(low) or low == high == value:
         return write(value)
     middle, start, end = _distinct([value, low, high], write)
     return f"{middle} ({label}{start} to {end})"

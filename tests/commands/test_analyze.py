@@ -225,3 +225,24 @@ def test_files_that_could_be_misread_are_refused(analyze, tmp_path, text, messag
     (tmp_path / "scores.txt").write_text(text)
     with pytest.raises(faceage.FaceageError, match=message):
         analyze("scores.txt")
+
+
+def test_a_code_for_failures_stops_the_run_until_it_is_named(analyze, genuine):
+    coded = genuine.assign(score=genuine["score"].mask(genuine.index % 30 == 0, -1))
+    with pytest.raises(faceage.FaceageError, match="pass failure_score=-1"):
+        analyze(coded)
+    assert (
+        analyze(coded, failure_score=-1)["models"] == analyze(coded.replace(-1, np.nan))["models"]
+    )
+    assert analyze(coded, failure_score=np.nan)["counts"]["genuine"] == len(coded)
+
+
+def test_lapses_in_days_are_refused(analyze, genuine):
+    with pytest.raises(faceage.FaceageError, match="in days"):
+        analyze(genuine.assign(lapse_years=genuine["lapse_years"] * 365))
+
+
+def test_unknown_column_names_are_listed_and_not_a_row_of_numbers(analyze, tmp_path):
+    (tmp_path / "vendor.csv").write_text("PersonID;Years;Similarity\nP0;3,60;77,0\nP1;2,5;70,5\n")
+    with pytest.raises(faceage.FaceageError, match="Similarity"):
+        analyze("vendor.csv")

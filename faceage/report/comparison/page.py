@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from faceage import __version__
 from faceage.analysis.comparison import Comparison
 from faceage.report.comparison import plots
 from faceage.report.layout import column, lapses, table
@@ -88,16 +89,25 @@ def page(comparison: Comparison, runs: pd.DataFrame, notes: list[str], banner: s
         parameter_table(
             {run: s.summaries[model] for run, s in studies.items() if model in s.models},
             f"parameters_{model}",
-            f"Model {model}.",
+            f"Model {model}. Each column is of other scores, so AIC and deviance do not compare "
+            "across them.",
         )
         for model in models
     ]
     sections = [
-        Section("", [*opening, *map(Caution, notes), _side_by_side(runs, first.settings.max_fnmr)]),
-        Section("Differences", _differences(comparison)),
+        Section(
+            "",
+            [
+                *opening,
+                _side_by_side(runs, first.settings.max_fnmr),
+                *map(Caution, notes),
+                *_cautions(comparison),
+            ],
+        ),
         Section("Trends and trade-offs", curves),
+        Section("Differences", _differences(comparison, runs)),
         Section("Models", parameters),
-        Section("Cautions", _cautions(comparison)),
+        Section("Methods", [_methods(comparison)]),
     ]
     return Page(f"Comparison of {len(studies)} runs", headline(comparison, runs), sections, banner)
 
@@ -127,9 +137,12 @@ def _side_by_side(runs: pd.DataFrame, max_fnmr: float) -> Table:
     return Table("runs", caption, runs, shown)
 
 
-def _differences(comparison: Comparison) -> list[Block]:
+def _differences(comparison: Comparison, runs: pd.DataFrame) -> list[Block]:
     rows = comparison.differences
     rows = rows[rows["fmr"].isna() | (rows["fmr"] == comparison.fmr)]
+    best = runs.nsmallest(1, "fnmr")["run"].item() if comparison.fmr else runs["run"].iloc[0]
+    tested, rows = len(rows), rows[(rows["run"] == best) | (rows["baseline"] == best)]
+    replicates = next(iter(comparison.studies.values())).settings.bootstrap
     kinds: dict[str, tuple[str, Format]] = {
         "fnmr": ("FNMR, in points", points),
         "slope": ("SDs per year", two_digits),
@@ -151,13 +164,17 @@ def _differences(comparison: Comparison) -> list[Block]:
             kinds[row["figure"]][1],
         )
 
+    def p_value(p: float) -> str:  # the smallest that the replicates can give is only a bound
+        return ("< " if p * (replicates + 1) < 3 else "") + digits(p, 1)
+
     pair = {"Runs": lambda row: f"{row['run']} minus {row['baseline']}"}
-    tests = {"Difference": difference, "p": column("p", partial(digits, significant=1))}
+    tests = {"Difference": difference, "p": column("p", p_value)}
     binned = rows["figure"] == "fnmr_by_lapse"
     text = (
         "Every replicate draws the same subjects for all runs, and moves each run's threshold "
         "with them. An interval that holds zero leaves the difference open. The p-values are not "
-        f"corrected for the {count(len(rows))} tests here."
+        f"corrected for the {count(tested)} tests. The tables show the pairs that include {best}, "
+        "and results.json has all."
     )
     return [
         *[Text(text)] * bool(len(rows)),
@@ -187,3 +204,28 @@ def _cautions(comparison: Comparison) -> list[Block]:
         Caution(f"{'All runs' if names == everyone else '; '.join(names)}: {text}")
         for text, names in runs.items()
     ]
+
+
+def _methods(comparison: Comparison) -> Text:
+    first = next(iter(comparison.studies.values()))
+    sentences = [
+        f"We compared {len(comparison.studies)} runs with faceage {__version__}, on the "
+        f"{len(first.genuine):,} genuine comparisons of {first.genuine['subject'].nunique():,} "
+        "subjects that all of them share."
+    ]
+    if comparison.fmr:
+        sentences.append(
+            f"Each kept its own threshold for a false match rate of {target(comparison.fmr)}."
+        )
+    if first.models:
+        sentences.append(
+            "Linear mixed models of each run's z-scored genuine scores, with a random intercept "
+            "and slope for each subject, were fitted by maximum likelihood, following Deb, "
+            "Best-Rowden and Jain (CVPR Workshops, 2017)."
+        )
+    if first.settings.bootstrap:
+        sentences.append(
+            f"Differences have 95% percentile intervals from {first.settings.bootstrap:,} "
+            "resamples of the subjects, the same for every run."
+        )
+    return Text(" ".join(sentences))

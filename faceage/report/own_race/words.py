@@ -49,11 +49,11 @@ def attribution(found: Findings, context: Context) -> str:
         in_points(found.effect(name)) for name in ("total", "gallery", "space", "routing")
     )
     return (
-        f"The paper's system found {share(found.rate(PAPER)['rate'])} of probes at rank "
-        f"{context.design.rank} or better, and a blended space searching all groups found "
-        f"{share(found.rate(BASELINE)['rate'])}. Of that difference of {total} points, {gallery} "
-        f"is due to searching {context.design.test_subjects} subjects instead of "
-        f"{context.pooled_gallery}, {space} to the group-specific spaces, and {routing} to "
+        f"Here, the system that the paper describes found {share(found.rate(PAPER)['rate'])} of "
+        f"probes at rank {context.design.rank} or better, and a blended space searching all "
+        f"groups found {share(found.rate(BASELINE)['rate'])}. Of that difference of {total} "
+        f"points, {gallery} is due to searching {context.design.test_subjects} subjects instead "
+        f"of {context.pooled_gallery}, {space} to the group-specific spaces, and {routing} to "
         "misrouted probes."
     )
 

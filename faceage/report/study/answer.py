@@ -28,13 +28,13 @@ def headline(study: Study, matcher: str) -> str:
         return f"{start} rejects {fnmr} of genuine attempts."
     period = model.reenrollment(point, study.settings.max_fnmr)
     if period["status"] == Crossing.BELOW:
-        fnmr = percent(model.trend(model.fit, np.zeros(1)).fnmr(point.threshold).item())
-        doubt = (
-            f", though the interval allows {_span(period['high'])}" if period["high"] > 0 else ""
-        )
+        start_rate = model.trend(model.fit, np.zeros(1)).fnmr(point.threshold).item()
+        low, high = model.fnmr_interval(point, np.zeros(1))[:, 0]
+        verdict = "may have no" if period["high"] > 0 else "has no"
         return (
-            f"{start} has no safe re-enrollment period: by the model it rejects {fnmr} of genuine "
-            f"attempts from the start, above the {limit} allowed{doubt}."
+            f"{start} {verdict} safe re-enrollment period: by the model it rejects "
+            f"{interval(start_rate, low, high, percent, CI)} of genuine attempts from the start, "
+            f"above the {limit} allowed."
         )
     return f"{start} rejects under {limit} of genuine attempts for {_duration(period)}."
 
@@ -111,7 +111,11 @@ def _about_rates(study: Study) -> list[str]:
             )
             notes.append(f"There is no threshold for FMR {target(point.fmr)}: {cause}.")
         elif point.rough:
-            cause = f"it rests on fewer than {FIRM} pairs of subjects"
+            known = study.impostors and study.impostors.subjects is not None
+            cause = (
+                f"its false matches come from fewer than {FIRM} pairs of "
+                f"{'subjects' if known else 'images'}"
+            )
             notes.append(f"The threshold for FMR {target(point.fmr)} is rough: {cause}.")
     if study.usable_points and not len(study.usable_points[0].replicates):
         cause = (
@@ -164,7 +168,7 @@ def _about_model(study: Study) -> list[str]:
     if checks.bends:
         notes.append(
             "A straight line fits badly: adding a term in lapse squared moves the mean by up to "
-            f"{digits(checks.bend_sd, 2)} standard deviations. Trust the observed rates first."
+            f"{digits(checks.bend_sd, 2)} standard deviations. Consider a curved model."
         )
     if checks.tail_misfits:
         notes.append(

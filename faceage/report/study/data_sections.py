@@ -41,7 +41,12 @@ def data(study: Study, context: Context) -> Section:
         blocks.append(Text("The run folder lists the rows with faults in tables/faults.csv."))
     if context.statuses:
         reasons = ", ".join(f"{status}: {number:,}" for status, number in context.statuses.items())
-        blocks.append(Text(f"Failures are left out of every score above ({reasons})."))
+        blocks.append(
+            Text(
+                f"These failed, and are left out of every score above: {reasons}. The table "
+                "counts only those that the protocol would have selected."
+            )
+        )
     cells = {
         "Attempts by": lambda row: "all" if row["by"] == "all" else f"{row['by']}: {row['group']}",
         "Attempts": column("attempts", count),
@@ -52,7 +57,9 @@ def data(study: Study, context: Context) -> Section:
         "Failures to acquire, among all that would have been studied, with 95% intervals. Lapses "
         "are in years."
     )
-    return Section("Data", blocks + table("failures", caption, study.failures, cells))
+    if context.images is not None or context.statuses:  # a score file may not record failures
+        blocks += table("failures", caption, study.failures, cells)
+    return Section("Data", blocks)
 
 
 def lowest_pairs(study: Study) -> pd.DataFrame:
@@ -74,10 +81,10 @@ def hard_cases(study: Study, context: Context) -> Section:
     text = "The run folder lists the lowest-scoring pairs in tables/lowest_pairs.csv"
     if study.diagnostics:
         text += (
-            f", and in tables/outside_band.csv the {plural(len(outside), 'subject')} whose own "
-            f"trend leaves the 95% band, {len(below):,} of them below it"
+            ", and in tables/outside_band.csv the subjects whose own trend leaves the 95% band "
+            f"({len(below):,} below it, {len(outside) - len(below):,} above)"
         )
-    blocks: list[Block] = [Text(f"{text}. Look there first for poor photographs and wrong labels.")]
+    blocks: list[Block] = [Text(f"{text}. Poor photographs and wrong labels often show there.")]
     if context.mislabeled is not None:
         text = (
             f"Likely mislabeled: {plural(len(context.mislabeled), 'image')}. Such an image matches "

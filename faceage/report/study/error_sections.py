@@ -50,7 +50,11 @@ def verification(study: Study) -> Section:
         "The distribution of scores. A comparison is accepted at or to the right of a threshold."
     )
     blocks: list[Block] = [
-        Plot("distributions", caption, partial(score_plots.distributions, study))
+        Plot(
+            "distributions",
+            caption if study.usable_points else "The distribution of scores.",
+            partial(score_plots.distributions, study),
+        )
     ]
     cells = {
         "Target FMR": lambda row: target(row["fmr"]) + ", rough" * row["rough"],

@@ -46,4 +46,5 @@ def methods(study: Study, context: Context) -> Section:
             "Observed rates have Wilson intervals adjusted for comparisons that share a subject "
             "(Fogliato, Patil and Perona, 2024)."
         )
-    return Section("Methods", [Text(" ".join(sentences)), Text(card.origin())])
+    known = [card.origin()] if context.images is not None else []
+    return Section("Methods", [Text(text) for text in (" ".join(sentences), *known)])

@@ -13,10 +13,11 @@ from faceage.report.numbers import count, digits, interval, target, years
 from faceage.report.page import Block, Plot, Section, Table, Text
 from faceage.report.study import score_plots, time_plots
 
-BAND = (
-    "Each subject has a straight trend of their own, and the bands hold 95% and 99% of these. "
-    "A diamond marks where the wider band meets the first threshold. Single photographs scatter "
-    "around their subject's trend, so more attempts fail than the band suggests."
+BAND = "Each subject has a straight trend of their own, and the bands hold 95% and 99% of these."
+DIAMOND = " A diamond marks where the wider band meets the first threshold."
+SCATTER = (
+    " Single photographs scatter around their subject's trend, so more attempts fail than the "
+    "band suggests."
 )
 MARKS = (
     f"† is extrapolated beyond the lapses observed, and never means not within {HORIZON_YEARS} "
@@ -28,7 +29,9 @@ def band_plot(study: Study, name: str, title: str) -> list[Block]:
     if name not in study.models:
         return []
     draw = partial(time_plots.band, study, study.models[name])
-    return [Plot(f"band_{name}", f"{title} {BAND}", draw)]
+    marked = time_plots.marked_crossing(study, study.models[name]) is not None
+    notes = DIAMOND * marked + SCATTER * bool(study.usable_points)
+    return [Plot(f"band_{name}", f"{title} {BAND}{notes}", draw)]
 
 
 def years_text(value: float, low: float, high: float, status: object) -> str:
@@ -71,7 +74,10 @@ def models(study: Study) -> Section:
     ]
     if not study.models:
         return Section("Models", [] if "lapse_years" not in study.genuine else blocks)
-    formulas = "; ".join(f"{name} is {m.formula}" for name, m in study.models.items()) + "."
+    formulas = (
+        "; ".join(f"{name} is {m.formula}" for name, m in study.models.items())
+        + ". A lower AIC is a better fit."
+    )
     blocks = [
         parameter_table(study.summaries, "parameters", formulas),
         *blocks,
@@ -147,8 +153,8 @@ def parameter_table(summaries: dict[str, dict[str, Any]], file: str, about: str)
     }
     caption = (
         "Maximum-likelihood estimates in standard deviations of the genuine scores, with 95% "
-        "bootstrap intervals. ° marks an effect whose interval holds zero. A lower AIC is a "
-        f"better fit to the same scores. {about}"
+        "bootstrap intervals. ° marks an effect whose interval holds zero. "
+        f"{about}"
     )
     frame = pd.DataFrame.from_dict(shown, "index").loc[list(shown)].fillna("")
     return Table(file, caption, values, frame.reset_index(names="Term"))

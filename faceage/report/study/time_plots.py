@@ -23,12 +23,22 @@ def dots(panel: Axes, x: pd.Series, y: pd.Series, label: str | None = None) -> N
     panel.plot(x.iloc[::step], y.iloc[::step], "o", alpha=opacity, label=label, **look)  # type: ignore[arg-type]
 
 
+def marked_crossing(study: Study, model: Model) -> float | None:
+    """The years that the 99% band tolerates, if they are near enough to the data to be drawn."""
+    if not study.usable_points:
+        return None
+    crossing = model.tolerated(study.usable_points[0], 0.99)["years"]
+    return crossing if 0 < crossing < 2 * model.longest_lapse else None
+
+
 def band(study: Study, model: Model) -> Figure:
     figure, (panel,) = style.canvas(height=4.2)
-    points, longest = study.usable_points, model.longest_lapse
-    tolerated = model.tolerated(points[0], 0.99) if points else None
-    near = tolerated and longest < tolerated["years"] < 2 * longest
-    lapses = np.linspace(0, 1.08 * tolerated["years"] if tolerated and near else longest, 200)
+    points, longest, crossing = (
+        study.usable_points,
+        model.longest_lapse,
+        marked_crossing(study, model),
+    )
+    lapses = np.linspace(0, 1.08 * crossing if crossing and crossing > longest else longest, 200)
     trend = model.trend(model.fit, lapses)
 
     for coverage, color in ((0.99, "#d5e9f6"), (0.95, "#a3cdea")):
@@ -43,9 +53,9 @@ def band(study: Study, model: Model) -> Figure:
         panel.axhline(
             point.threshold, color=style.RED, ls=style.DASHES[at % 4], lw=1.4, label=label
         )
-    if tolerated and (near or tolerated["status"] == Crossing.WITHIN):
-        _mark(panel, tolerated["years"], points[0].threshold, -22)
-    if near:
+    if crossing:
+        _mark(panel, crossing, points[0].threshold, -22)
+    if lapses[-1] > longest:
         panel.axvspan(longest, lapses[-1], color="white", alpha=0.45, lw=0)
         panel.axvline(longest, color=style.GRAY, ls=":", label="Longest lapse observed")
     panel.set(xlabel=style.LAPSE, ylabel="Match score", xlim=(0, lapses[-1] * 1.01))
