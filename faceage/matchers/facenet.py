@@ -86,6 +86,11 @@ def locate(weights: str, cache: Cache, key: str) -> Path:
             verify=release.verify,
             otherwise=f"pass {key}=FILE",
         )
+    require(
+        not path.is_dir(),
+        f"{key}={weights} is a folder. If faceage train wrote it, name its matcher too, as in "
+        "matcher=cnn.",
+    )
     require(path.is_file(), f"{key}={weights} is not a file, nor one of {', '.join(RELEASES)}.")
     return path
 

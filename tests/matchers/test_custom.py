@@ -80,7 +80,7 @@ def test_no_edit_and_no_argument_gives_a_stale_hit(
         del sys.modules["my_matcher"]
         sys.modules.pop("my_helper", None)
         assert code == 0, output
-        return np.load(f"{out[4:]}/embeddings.npy")[0, 0], len([*tmp_path.glob("c/templates/*")])
+        return np.load(f"{out[4:]}/embeddings.npy")[0, 0], len([*tmp_path.glob("c/templates/*/")])
 
     assert embedded("out=first", MINE, 0) == embedded("out=again", MINE, 0) == (1, 1)
     assert embedded("out=argument", MINE, 0, "+matcher.gain=2") == (2, 2)

@@ -109,7 +109,7 @@ def test_loading_restores_the_settings_that_were_learned_with(fitted, templates)
     [
         ({"groups": ["X"]}, "at least 2 groups"),
         ({"groups": ["X", "Q"]}, "names Q.*has X, Y, Z"),
-        ({"components": 60}, "needs 61 training images.*X has 60 of 30"),
+        ({"components": 60}, "needs 61 training images.*X. has 60 images of 30"),
         ({"router": Routing(components=45)}, "span only 44"),
     ],
 )
