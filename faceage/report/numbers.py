@@ -21,6 +21,10 @@ def digits(value: float, significant: int = 3) -> str:
     return f"{value + 0:,.{max(0, significant - 1 - magnitude)}f}"
 
 
+def two_digits(value: float) -> str:
+    return digits(value, 2)
+
+
 def count(value: float) -> str:
     return UNKNOWN if math.isnan(value) else f"{value:,.0f}"
 

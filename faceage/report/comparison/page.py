@@ -10,12 +10,19 @@ from faceage import __version__
 from faceage.analysis.comparison import Comparison
 from faceage.report.comparison import plots
 from faceage.report.layout import column, lapses, table
-from faceage.report.numbers import Format, count, digits, interval, percent, target, years
+from faceage.report.numbers import (
+    Format,
+    count,
+    digits,
+    interval,
+    percent,
+    target,
+    two_digits,
+    years,
+)
 from faceage.report.page import Block, Caution, Page, Plot, Section, Table, Text
 from faceage.report.study.answer import CI, cautions
 from faceage.report.study.model_sections import MARKS, parameter_table, years_text
-
-two_digits = partial(digits, significant=2)
 
 
 def points(share: float) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from faceage.analysis.diagnostics import TAIL
 from faceage.analysis.study import Study
 from faceage.analysis.trend import HORIZON_YEARS, Crossing
-from faceage.report.numbers import digits, interval, percent, plural, target, years
+from faceage.report.numbers import digits, interval, percent, plural, target, two_digits, years
 from faceage.scoring.tail import FIRM
 
 CI = "95% interval "
@@ -63,14 +63,14 @@ def decay(study: Study) -> str:
         return ""
     slope, low, high = model.slope
     if low <= 0 <= high:
-        change = interval(slope, low, high, _two_digits, CI)
+        change = interval(slope, low, high, two_digits, CI)
         return (
             f"Genuine scores show no clear trend: they change by {change} standard deviations a "
             "year."
         )
     verb, ends = ("fall", (-high, -low)) if slope < 0 else ("rise", (low, high))
     return (
-        f"Genuine scores {verb} by {interval(abs(slope), *ends, _two_digits, CI)} standard "
+        f"Genuine scores {verb} by {interval(abs(slope), *ends, two_digits, CI)} standard "
         "deviations a year."
     )
 
@@ -83,10 +83,6 @@ def cautions(study: Study) -> list[str]:
         *_about_model(study),
         *_about_data(study),
     ]
-
-
-def _two_digits(value: float) -> str:
-    return digits(value, 2)
 
 
 def _span(value: float) -> str:

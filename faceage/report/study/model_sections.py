@@ -9,7 +9,7 @@ import pandas as pd
 from faceage.analysis.study import Study
 from faceage.analysis.trend import HORIZON_YEARS, Crossing
 from faceage.report.layout import column, ranged, table
-from faceage.report.numbers import count, digits, interval, target, years
+from faceage.report.numbers import count, interval, target, two_digits, years
 from faceage.report.page import Block, Plot, Section, Table, Text
 from faceage.report.study import score_plots, time_plots
 
@@ -134,9 +134,7 @@ def parameter_table(summaries: dict[str, dict[str, Any]], file: str, about: str)
         can_be_zero = (
             not label.startswith("variance") and row.bootstrap_low <= 0 <= row.bootstrap_high
         )
-        text = interval(
-            row.estimate, row.bootstrap_low, row.bootstrap_high, partial(digits, significant=2)
-        )
+        text = interval(row.estimate, row.bootstrap_low, row.bootstrap_high, two_digits)
         shown.setdefault(label, {})[row.model] = text.replace(" (", "° (") if can_be_zero else text
     for label, key in {
         "AIC": "aic",
@@ -172,7 +170,7 @@ def _rates_of_decay(summaries: dict[str, dict[str, Any]]) -> list[Table]:
     )
     cells = {
         "Model": column("model"),
-        "SDs per year": ranged("slope", partial(digits, significant=2)),
+        "SDs per year": ranged("slope", two_digits),
         "Years to lose one SD": ranged("years_per_sd", years),
     }
     caption = (
