@@ -9,3 +9,4 @@ images: null # the folder that the paths are relative to; by default the pair li
 population: null # that of the training manifest, if it has the same subject IDs
 fmr: [1e-2, 1e-3]
 train_share: 0.3 # of the subjects, for a trainable matcher with no weights
+training_ids: null # same or different: is an ID that the matcher was trained on the same person?

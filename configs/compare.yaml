@@ -4,4 +4,4 @@ defaults:
 
 runs: ??? # [DIR,DIR], or a sweep's folder
 names: null # one for each run; by default their matchers'
-analysis: null # by default the first run's; analysis.KEY=VALUE starts from evaluate's defaults
+analysis: null # by default the first run's; analysis.KEY=VALUE changes only that key

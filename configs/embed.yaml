@@ -8,3 +8,4 @@ defaults:
   - _self_
 
 train_share: 0.3 # of the subjects, for a trainable matcher with no weights
+training_ids: null # same or different: is an ID that the matcher was trained on the same person?

@@ -36,9 +36,7 @@ def suggestion(word: str, choices: Any) -> str:
 def arguments(target: Callable, node: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """The node's values as arguments for a function or class: checked, converted and built."""
     parameters = inspect.signature(target).parameters
-    hints = get_type_hints(
-        inspect.getattr_static(target, "__init__") if inspect.isclass(target) else target
-    )
+    hints = _hints(target)
     open_ended = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
     for key, value in node.items():
         require(
@@ -63,6 +61,17 @@ def arguments(target: Callable, node: dict[str, Any], prefix: str = "") -> dict[
         )
         for key, value in node.items()
     }
+
+
+def has_plain_type(target: Callable, key: str) -> bool:
+    """Whether a parameter is declared as a number, text or a path, or a list or dict of them."""
+    return _hints(target).get(key) in _CHECKED
+
+
+def _hints(target: Callable) -> dict[str, Any]:
+    return get_type_hints(
+        inspect.getattr_static(target, "__init__") if inspect.isclass(target) else target
+    )
 
 
 def _defaults(target: Callable, key: str) -> dict[str, Any]:
@@ -108,5 +117,8 @@ def _typed(hint: Any, value: Any, key: str) -> Any:
         typed: Any = OmegaConf.to_object(OmegaConf.merge(schema, {"value": value}))
     except (OmegaConfBaseException, TypeError) as error:
         expected = hint.__name__ if isinstance(hint, type) else hint
-        raise FaceageError(f"{key} must be of type {expected}, and is {value!r}.") from error
+        message = f"{key} must be of type {expected}, and is {value!r}."
+        if isinstance(value, list) and hint in (str, Path, str | None, Path | None):
+            message += f" If it has a comma or brackets, quote it twice: \"{key}='VALUE'\""
+        raise FaceageError(message) from error
     return typed.value

@@ -17,7 +17,36 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 
+PASSED = "faceage/passed"  # in pytest's cache: the tests that passed in the last run without --rest
+passed = []
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--rest", action="store_true", help="leave out the tests that passed in the last plain run"
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--rest"):
+        done = set(config.cache.get(PASSED, []))
+        config.hook.pytest_deselected(items=[item for item in items if item.nodeid in done])
+        items[:] = [item for item in items if item.nodeid not in done]
+
+
+def pytest_runtest_logreport(report):
+    if report.when == "call" and report.passed:
+        passed.append(report.nodeid)
+
+
+def pytest_sessionfinish(session):
+    if not session.config.getoption("--rest") and hasattr(session.config, "cache"):
+        session.config.cache.set(PASSED, passed)
+
+
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("posix") and os.name != "posix":
+        pytest.skip("it needs POSIX signals, file modes or links")
     if item.get_closest_marker("gpu"):
         import torch
 
@@ -64,7 +93,13 @@ def cohort(cache):
 @pytest.fixture
 def user_cache(tmp_path_factory, monkeypatch):
     """Give the processes that a test starts one default cache, apart from the user's own."""
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "user-cache"))
+    monkeypatch.setenv("FACEAGE_CACHE", str(tmp_path_factory.getbasetemp() / "user-cache"))
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """Write pages without drawing their figures, which takes most of a small run's time."""
+    monkeypatch.setattr("faceage.report.page._save", lambda *_: b"")
 
 
 @pytest.fixture
@@ -83,7 +118,8 @@ def few_photos(cohort, tmp_path):
 def faceage_command(monkeypatch, capsys, tmp_path):
     """Run `faceage WORDS` in this process, from `tmp_path`. Gives the exit code and all output."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "user-cache"))
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    monkeypatch.setenv("FACEAGE_CACHE", str(tmp_path / "user-cache"))
 
     def run(*words):
         monkeypatch.setattr(sys, "argv", ["faceage", *map(str, words)])

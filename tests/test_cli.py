@@ -1,6 +1,10 @@
 """The command line and its configs."""
 
 import inspect
+import shlex
+import subprocess
+import sys
+from pathlib import Path
 
 import hydra
 import pytest
@@ -10,6 +14,7 @@ import faceage
 from faceage.cli.help import COMMANDS
 from faceage.config import CONFIGS, arguments
 from faceage.settings import describe
+from tests.simulated import genuine_scores
 
 CHOICES = [
     f"{path.parent.name}={path.stem}"
@@ -54,6 +59,8 @@ def test_each_choice_builds_what_the_python_api_would(choice):
     "path", sorted(CONFIGS.glob("experiment/*.yaml")), ids=lambda path: path.stem
 )
 def test_each_experiment_composes_under_its_own_command(path):
+    if "sweeper: optuna" in path.read_text("utf-8"):
+        pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
     command = next(name for name in COMMANDS if f"faceage {name} " in path.read_text("utf-8"))
     assert built(command, [f"experiment={path.stem}"]).keys() >= built(command, []).keys()
 
@@ -96,9 +103,70 @@ def test_check_takes_any_path_and_leaves_no_files(faceage_command, few_photos, t
 
 
 def test_a_formula_needs_no_quoting_for_hydra(faceage_command, tmp_path):
-    from tests.simulated import genuine_scores
-
     genuine_scores(20).to_csv(tmp_path / "scores.csv", index=False)
     words = ["scores=scores.csv", "thresholds={0.001:0.4}", "analysis.bootstrap=0", "out=run"]
     assert faceage_command("analyze", *words, "analysis.models.curved=lapse + I(lapse**2)")[0] == 0
     assert len(faceage.Run(tmp_path / "run").results["models"]["curved"]["fixed"]) == 3
+
+
+def test_text_that_looks_like_a_number_stays_as_typed(faceage_command, undrawn, tmp_path):
+    genuine_scores(20).to_csv(tmp_path / "1e3", index=False)
+    words = ["scores=1e3", "thresholds=[0.40]", "analysis.fmr=[1e-3]", "analysis.bootstrap=00"]
+    code, output = faceage_command("analyze", *words, "name=3.10", "out=2027_01_02")
+    assert (code, "0.1%, 3.10 rejects" in output) == (0, True)
+    assert faceage_command("analyze", "-m", *words, "name=3.1,3.10,true", "out=007")[0] == 0
+    assert (
+        faceage_command("compare", "runs=[2027_01_02,007]", "names=[1.0,1.00,01,1]", "out=all")[0]
+        == 0
+    )
+    swept, named = (
+        faceage.Run(tmp_path / name).table("runs") for name in ("007/comparison", "all")
+    )
+    assert swept["run"].tolist() == ["name=3.1", "name=3.10", "name=true"]
+    assert named["run"].tolist() == ["1.0", "1.00", "01", "1"]
+
+
+OWN = """
+import warnings
+import faceage
+
+class Own(faceage.ImageMatcher, faceage.VectorMatcher):
+    crop = faceage.Crop(4, 4)
+
+    def __init__(self, version: str, gain):
+        warnings.warn(f"got {version!r} and {gain!r}")
+
+    def extractor(self, device):
+        return lambda crops: crops.reshape(len(crops), -1) + 1.0
+"""
+
+
+def test_a_users_matcher_gets_its_types_and_keeps_its_warnings(
+    faceage_command, few_photos, tmp_path
+):
+    (tmp_path / "own_matcher.py").write_text(OWN)
+    words = ["matcher=own_matcher.Own", "matcher.version=3.10", "matcher.gain=1e-3"]
+    with pytest.warns(UserWarning, match="got '3.10' and 0.001"):
+        faceage_command("embed", f"data.path={few_photos}", "faces.cropped=true", *words)
+
+
+def test_a_comma_in_a_path_is_read_and_in_a_name_gets_advice_that_works(
+    faceage_command, undrawn, tmp_path
+):
+    genuine_scores(20).to_csv(tmp_path / "Smith, J.csv", index=False)
+    words = ["analyze", "scores=Smith, J.csv", "analysis.bootstrap=0"]
+    advice = shlex.split(faceage_command(*words, "name=Acme, Inc")[1].rpartition("twice: ")[2])
+    assert faceage_command(*words, *advice, "out=run")[0] == 0
+    assert faceage.Run(tmp_path / "run").results["matcher"]["name"] == "Acme, Inc"
+    assert "quote it" in faceage_command("check", "data.path=[Smith, J.csv]")[1]
+
+
+def test_the_tests_are_collected_without_posix_signals():
+    hide = (
+        "import signal; del signal.SIGKILL; import pytest, sys; sys.exit(pytest.main(sys.argv[1:]))"
+    )
+    users = [
+        f for f in Path(__file__).parent.rglob("test_*.py") if "SIGKILL" in f.read_text("utf-8")
+    ]
+    options = ["--collect-only", "-q", "-p", "no:cacheprovider"]
+    subprocess.run([sys.executable, "-c", hide, *options, *users], check=True)

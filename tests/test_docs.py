@@ -229,6 +229,7 @@ def test_each_command_builds_its_arguments(command, monkeypatch):
         assert arguments(getattr(faceage, name), node).keys() == node.keys()
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("command", HERE, ids=str)
 def test_each_command_runs(command, run):
     assert run(command).strip()

@@ -2,47 +2,108 @@
 
 import errno
 import os
-import signal
 import subprocess
 import sys
-import time
 
 import numpy as np
 import pytest
 
 import faceage
+from faceage.extraction.extractor import Extractor
+from faceage.faces.detect import Detector
+from faceage.faces.face import Status, face
 from faceage.report import run_folder
 from faceage.storage import atomic
-from scripts.kill_test import largest_difference, results
+from faceage.storage.cache import Cache
+from scripts.kill_test import results
 from tests import simulated
 
 WORDS = ["evaluate", "matcher=eigenfaces", "analysis.bootstrap=20", "out=run", "cache=cache"]
 
 
-@pytest.mark.parametrize(
-    "how", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT], ids=lambda how: how.name
-)
-def test_a_stopped_run_ends_in_the_unbroken_results(faceage_command, cohort, tmp_path, how):
-    words = [*WORDS, f"data.path={cohort.root / 'manifest.csv'}"]
-    process = subprocess.Popen(
-        [sys.executable, "-m", "faceage", *words],
-        stderr=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
-    next(line for line in process.stderr if line.startswith("Reading"))
-    time.sleep(0.1)
-    process.send_signal(how)
-    assert "Traceback" not in process.communicate()[1]
-    assert process.returncode != 0
-    assert not (tmp_path / "run").exists()
+# The command, with its results saved after every batch, and stopped by a signal at its nth batch.
+STOPPED = """
+import itertools, os, signal, sys
+from faceage import cli
+from faceage.extraction import predict, work
 
+name, nth = sys.argv.pop(1), int(sys.argv.pop(1))
+signal.signal(signal.SIGINT, signal.default_int_handler)
+work.SAVE_EVERY_SECONDS, record, batches = -1, predict.Extraction._record, itertools.count(1)
+
+def recording(*arguments):
+    record(*arguments)
+    if next(batches) == nth:
+        os.kill(os.getpid(), getattr(signal, name))
+
+predict.Extraction._record = recording
+cli.main()
+"""
+
+
+@pytest.fixture(scope="module")
+def unbroken(cohort, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unbroken")
+    words = [*WORDS, f"data.path={cohort.root / 'manifest.csv'}"]
+    subprocess.run([sys.executable, "-m", "faceage", *words], cwd=folder, check=True)
+    return results(folder)
+
+
+@pytest.mark.posix
+@pytest.mark.parametrize(("how", "batch"), [("SIGKILL", 3), ("SIGTERM", 9), ("SIGINT", 14)])
+def test_a_stopped_run_resumes_to_the_unbroken_results(
+    faceage_command, undrawn, cohort, unbroken, tmp_path, monkeypatch, how, batch
+):
+    words = [*WORDS, f"data.path={cohort.root / 'manifest.csv'}"]
+    command = [sys.executable, "-c", STOPPED, how, str(batch), *words]
+    stopped = subprocess.run(command, stderr=subprocess.PIPE, text=True)
+    assert "Traceback" not in stopped.stderr
+    assert stopped.returncode != 0
+    assert not (tmp_path / "run").exists()
+    saved = sum(len(np.load(file)["digests"]) for file in tmp_path.glob("cache/faces/*/*.npz"))
+    assert 0 < saved < len(cohort.images)
+
+    detected, detect = [], Detector.__call__
+    monkeypatch.setattr(
+        Detector, "__call__", lambda self, photos: detected.extend(photos) or detect(self, photos)
+    )
     assert faceage_command(*words)[0] == 0
-    assert faceage_command(*words, "out=unbroken/run", "cache=unbroken/cache")[0] == 0
-    resumed, unbroken = (results(folder) for folder in (tmp_path, tmp_path / "unbroken"))
-    for found in (resumed, unbroken):
-        del found["matcher"]["weights_sha256"]  # other batches may round a box differently
-    assert largest_difference(resumed, unbroken) < 1e-3
+    assert len(detected) == len(cohort.images) - saved
+    assert results(tmp_path) == unbroken  # to the last bit, and with the weights' digest
+    assert not list(tmp_path.glob(".partial-*"))
+
+
+def test_an_image_keeps_its_batch_whatever_is_cached(few_photos, tmp_path):
+    """A network's last bits depend on the batch, which is why a resumed run could differ."""
+    extractor = Extractor(faceage.Manifest(few_photos).load(None), Cache(tmp_path))
+    work = extractor._work([], extractor._sources(None))
+    first, *others = work.batches(5)
+    work.faces.add({key: face(Status.NO_FACE) for key in list(first)[:3]})
+    assert work.batches(5) == [dict(list(first.items())[3:]), *others]
+
+
+@pytest.mark.posix
+@pytest.mark.parametrize("library", ["omegaconf", "hydra", "pandas"])
+def test_ctrl_c_while_a_library_loads_is_an_interruption(library):
+    program = f"""
+import signal, sys
+
+class Interrupting:
+    def find_spec(self, name, *_):
+        if name == "{library}":
+            try:
+                signal.raise_signal(signal.SIGINT)
+            except KeyboardInterrupt:
+                raise ImportError("as a compiled library reports it") from None
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.meta_path.insert(0, Interrupting())
+from faceage.cli import main
+main()
+"""
+    command = [sys.executable, "-c", program, "analyze", "scores=none.csv"]
+    stopped = subprocess.run(command, stderr=subprocess.PIPE, text=True)
+    assert (stopped.returncode, stopped.stderr[:21]) == (130, "faceage: Interrupted.")
 
 
 @pytest.mark.parametrize(("module", "writer"), [(np, "savez"), (run_folder.yaml, "safe_dump")])

@@ -1,14 +1,21 @@
 """Sweeps, serially and through each launcher."""
 
+import os
 import shutil
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
+import hydra
 import numpy as np
 import pandas as pd
 import pytest
 
 import faceage
+from faceage.cli.launchers import register_leases
+from faceage.cli.sweep import Sweep
+from faceage.config import CONFIGS
 from tests import simulated
 
 QUICK = "analysis.bootstrap=30"
@@ -30,6 +37,10 @@ def vectors(tmp_path):
     manifest, file = simulated.save_embeddings(tmp_path, table, dimensions=24)
     np.save(tmp_path / "short.npy", np.load(file)[:, :16])
     return [f"data.path={manifest}", "matcher=embeddings", QUICK]
+
+
+def can_isolate():
+    return shutil.which("unshare") and not subprocess.run([*ISOLATED, "true"]).returncode
 
 
 def table_of(folder):
@@ -55,7 +66,10 @@ def test_a_failed_job_costs_no_other_and_a_second_run_skips_only_what_is_unchang
     assert table["folder"].is_unique
     assert len(list(folder.glob("earlier/*/comparison/report.html"))) == 1
     assert table.loc["path=later.npy", "fnmr"] == table.loc["path=vectors.npy", "fnmr"]
-    assert str(tmp_path) not in (folder / "comparison/report.html").read_text("utf-8")
+    for shared in ("report.html", "results.json"):
+        text = (folder / "comparison" / shared).read_text("utf-8")
+        assert "path=file 3" in text
+        assert ".npy" not in text
     assert faceage_command("compare", f"runs={folder}", QUICK, "out=again")[0] == 0
     assert (
         faceage.Run(tmp_path / "again").results["differences"]
@@ -84,6 +98,86 @@ def test_all_jobs_leave_out_the_subjects_that_any_trains_on(
     )
 
 
+@pytest.mark.parametrize("lost", ["report.html", "genuine.parquet", "checksums.json"])
+def test_a_damaged_job_runs_again_and_is_kept(faceage_command, undrawn, tmp_path, lost):
+    simulated.genuine_scores(12)[["subject", "lapse_years", "score"]].to_csv("g.csv")
+    words = ["analyze", "-m", "scores=g.csv", "name=a,b", "analysis.bootstrap=0", "out=sweep"]
+    faceage_command(*words)
+    (job,) = tmp_path.glob("sweep/name=a-*")
+    (job / lost).write_bytes((job / lost).read_bytes()[:100])
+    assert faceage_command(*words)[0] == 0
+    assert table_of(tmp_path / "sweep")["status"].tolist() == ["done", "skipped"]
+    assert (tmp_path / "sweep/comparison/report.html").exists()
+    assert len(list(tmp_path.glob(f"sweep/earlier/*/{job.name}/results.json"))) == 1
+
+
+def test_a_released_sweep_is_compared_without_its_file_names(undrawn, tmp_path):
+    for job in "ab":
+        shutil.copytree(Path(__file__).parent / "formats/1/analyze", tmp_path / "sweep" / job)
+    labels = ["scores=jane.csv (seed=1)", "scores=john (name=b, max_fnmr=1e-2)"]
+    table = pd.DataFrame({"run": labels, "status": "done", "folder": ["a", "b"]})
+    table.to_csv(tmp_path / "sweep/runs.csv", index=False)
+    run = faceage.compare([tmp_path / "sweep"], out=tmp_path / "out")
+    assert list(run.results["models"]) == ["scores (seed=1)", "scores (name=b, max_fnmr=1e-2)"]
+
+
+def test_two_sweeps_do_not_share_a_folder(faceage_command):
+    words = ["-m", "scores=g.csv", "name=a,b", "out=sweep"]
+    with Sweep.plan("analyze", words).claimed():
+        assert "Another run is writing" in faceage_command("analyze", *words)[1]
+
+
+@pytest.mark.parametrize(
+    ("words", "leases"),
+    [
+        ("device=cpu trainer.devices=2", [None]),
+        ("device=cpu,auto trainer.devices=1,4", [None, None, 1, 4]),
+    ],
+)
+def test_slurm_leases_what_each_job_uses(words, leases):
+    pytest.importorskip("hydra_plugins.hydra_submitit_launcher")
+    register_leases()
+    with hydra.initialize_config_dir(str(CONFIGS), version_base="1.3"):
+        launches = Sweep.plan("evaluate", ["launcher=slurm", *words.split()]).launches()
+        configs = [hydra.compose("evaluate", launch, True) for launch in launches]
+    assert [config.hydra.launcher.gpus_per_node for config in configs] == leases
+
+
+LEASED = """
+import faceage
+
+class Leased(faceage.ImageMatcher):
+    def __init__(self):
+        import ray
+        raise faceage.FaceageError(f"leased {len(ray.get_gpu_ids())}")
+
+    extractor = compare = None
+"""
+
+
+@pytest.mark.posix
+def test_a_ray_cluster_is_joined_and_leases_what_each_job_uses(tmp_path):
+    """The cluster has one node, which claims two GPUs that this machine need not have."""
+    pytest.importorskip("hydra_plugins.hydra_ray_launcher")
+    if not can_isolate():
+        pytest.skip("no network namespace can be made here")
+    (tmp_path / "leased.py").write_text(LEASED)
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")  # or Ray looks for a cloud
+    with tempfile.TemporaryDirectory() as short:  # a socket's path has a limit
+        quiet = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+        own = {"HOME": str(tmp_path), "RAY_TMPDIR": short, "RAY_AUTH_TOKEN": "only for this test"}
+        cluster = f"{Path(sys.executable).parent}/ray start --head --num-cpus=2 --num-gpus=2"
+        sweep = "evaluate -m launcher=ray hydra.launcher.ray.init.address=auto data=synthetic"
+        jobs = "matcher=leased.Leased device=cpu,auto trainer.devices=1,2 out=sweep"
+        script = (
+            f"{cluster} --include-dashboard=false && {sys.executable} -m faceage {sweep} {jobs}"
+        )
+        # In a namespace of their own, the cluster's processes end with the script.
+        ended = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-c", script]
+        subprocess.run([*ISOLATED, *ended], cwd=tmp_path, env=os.environ | quiet | own, timeout=300)
+    assert table_of(tmp_path / "sweep")["error"].tolist() == [f"leased {n}" for n in (0, 0, 1, 2)]
+
+
 def test_a_sweep_leaves_a_users_folder_alone(faceage_command, vectors):
     code, output = faceage_command(
         "evaluate", "-m", *vectors, "matcher.path=vectors.npy,short.npy", "out=."
@@ -96,7 +190,7 @@ def test_a_sweep_leaves_a_users_folder_alone(faceage_command, vectors):
 def test_a_launcher_gives_the_serial_numbers(faceage_command, vectors, tmp_path, launcher, plugin):
     pytest.importorskip(f"hydra_plugins.hydra_{plugin}_launcher")
     prefix = ISOLATED if launcher == "ray" else []
-    if prefix and (not shutil.which("unshare") or subprocess.run([*prefix, "true"]).returncode):
+    if prefix and not can_isolate():
         pytest.skip("no network namespace can be made here")
     words = ["evaluate", "-m", *vectors, "matcher.path=vectors.npy,short.npy", "device=cpu"]
     faceage_command(*words, "out=serial")

@@ -6,10 +6,10 @@ defaults:
 hydra:
   callbacks:
     ray:
-      _target_: faceage.cli.ray.PrivateRay
+      _target_: faceage.cli.launchers.RayConnection
   launcher:
     ray:
       remote:
         num_cpus: 2
-        num_gpus: ${gpus_per_job:${device}}
+        num_gpus: ${ray_gpus:${device},${trainer.devices}}
         max_calls: 1 # a new process for each job gives its GPU memory back

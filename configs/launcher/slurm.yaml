@@ -5,7 +5,7 @@ defaults:
 
 hydra:
   launcher:
-    gpus_per_node: ${trainer.devices} # null for none
+    gpus_per_node: ${slurm_gpus:${device},${trainer.devices}}
     cpus_per_task: 8
     mem_gb: 32
     timeout_min: 720

@@ -1,36 +1,30 @@
 """From a formula and the genuine table to a model's design matrices."""
 
-import re
 from dataclasses import dataclass
+from difflib import get_close_matches
 
 import numpy as np
 import pandas as pd
-from formulaic import Formula, ModelSpec
+from formulaic import ModelSpec
 from formulaic.errors import FormulaicError
 
+from faceage.analysis.formulas import MOST_TERMS, CheckedFormula, parse
 from faceage.errors import FaceageError, require
 
-QUALITIES = ["enroll_quality", "probe_quality"]
-MOST_TERMS = 60
-
-
-def parse(formula: str) -> Formula:
-    """The right-hand side of a model, such as `lapse + I(lapse**2) + enroll_age`."""
-    try:
-        require("~" not in formula and "|" not in formula, "give the fixed effects only")
-        return Formula(formula)
-    except (FormulaicError, FaceageError, SyntaxError) as error:
-        cause = str(error).partition("\n")[0]
-        raise FaceageError(f"The formula {formula!r} cannot be read: {cause}") from error
+QUALITIES = ["enroll_quality", "probe_quality", "quality"]
+ROWS_AT_ONCE = 1 << 17  # of a trend's grid
 
 
 def variables(genuine: pd.DataFrame) -> pd.DataFrame:
     """What formulas may name: `lapse`, quality in SDs, and text as alphabetical factors."""
     table = genuine.assign(lapse=genuine["lapse_years"])
-    if set(QUALITIES) <= set(table):
-        enrolled = table.drop_duplicates("subject")["enroll_quality"]
-        images = pd.concat([enrolled, table["probe_quality"]])
-        table[QUALITIES] = (table[QUALITIES] - images.mean()) / (images.std() or 1)
+    numbers = table.select_dtypes("number").columns
+    # The two images share one scale, on which a subject's enrollment counts once.
+    for names in (["enroll_quality", "probe_quality"], ["quality"]):
+        if names := [name for name in names if name in numbers]:
+            enrolled = table.drop_duplicates("subject")
+            images = pd.concat([(enrolled if n == "enroll_quality" else table)[n] for n in names])
+            table[names] = (table[names] - images.mean()) / (images.std() or 1)
     for name in table.columns:
         if name.startswith("probe_") and name.removeprefix("probe_") not in table:
             table[name.removeprefix("probe_")] = table[name]
@@ -48,30 +42,29 @@ class Design:
     @classmethod
     def build(cls, table: pd.DataFrame, fixed: str, random: str, min_group: int) -> "Design":
         """Raise `FaceageError` with the reason if the table cannot support the model."""
-        used = sorted({str(v) for text in (fixed, random) for v in parse(text).required_variables})
-        # The parser cannot see into stateful transforms such as center().
-        used = sorted({*used, *re.findall(r"\b(?:center|scale|poly|bs|cr)\((\w+)", fixed)})
-        absent = [name for name in used if name not in table or table[name].isna().all()]
-        require(not absent, f"the data has no {' or '.join(absent)}")
+        formulas = parse(fixed), parse(random)
+        used = sorted(formulas[0].columns | formulas[1].columns)
+        _require_columns(table, used)
         rows = table[list(dict.fromkeys(["subject", "score", "lapse", *used]))].dropna()
         require(
             rows["subject"].nunique() > 1, "it needs at least two subjects with all of its columns"
         )
-        coded = re.findall(r"\bC\(\s*(\w+)", fixed)  # numbers that the formula takes for labels
         for name in used:
             require(rows[name].nunique() > 1, f"{name} has only one value")
-            if name in coded or not pd.api.types.is_numeric_dtype(rows[name]):
-                sizes = rows.groupby(name)["subject"].nunique()
-                tiny = ", ".join(f"{k} ({n})" for k, n in sizes[sizes < min_group].head(5).items())
-                cause = f"{name} has groups of fewer than {min_group} subjects"
-                require(not tiny, f"{cause}: {tiny}" if name in ("gender", "race") else cause)
-                rows[name] = pd.Categorical(rows[name], sorted(sizes.index, key=_alphabetical))
+        levels = {
+            name: sorted(rows[name].unique(), key=_alphabetical)
+            for name in used
+            if name in formulas[0].as_labels or not pd.api.types.is_numeric_dtype(rows[name])
+        }
+        _require_large_groups(rows, formulas[0], list(levels), min_group)
+        width = formulas[0].least_width({name: len(values) for name, values in levels.items()})
+        require(width <= MOST_TERMS, f"it has more than {MOST_TERMS} terms")
+        for name, values in levels.items():
+            rows[name] = pd.Categorical(rows[name], values)
         try:
             with np.errstate(all="ignore"):
-                matrices = [
-                    parse(f).get_model_matrix(rows, na_action="raise") for f in (fixed, random)
-                ]
-        except (FormulaicError, ValueError) as error:
+                matrices = [f.formula.get_model_matrix(rows, na_action="raise") for f in formulas]
+        except (FormulaicError, ValueError, TypeError) as error:
             raise FaceageError(str(error).partition("\n")[0]) from error
         require(np.isfinite(matrices[0]).all(axis=None), "a term is infinite in some rows")
         require(matrices[0].shape[1], "it has no terms")
@@ -101,26 +94,58 @@ class Design:
             raise FaceageError(f"it cannot be followed from 0 to 100 years: {cause}") from error
         return x, z
 
-    def cells(self) -> pd.DataFrame:
-        """Each combination of factor levels that occurs, with its `share` of the comparisons."""
+    def cells(self, min_group: int = 1) -> pd.DataFrame:
+        """Each combination of levels that enough subjects have, with its `share` of the rows."""
         if not self.factors:
             return pd.DataFrame({"share": [1.0]})
-        shares = self.rows.groupby(self.factors, observed=True).size() / len(self.rows)
+        subjects = self.rows.groupby(self.factors, observed=True)["subject"]
+        shares = subjects.size()[subjects.nunique() >= min_group] / len(self.rows)
         return shares.rename("share").reset_index()
 
     def along(self, lapses: np.ndarray, cells: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         """X and Z at these lapses, averaged over the cells, at mean quality and mean covariates."""
         means = self.rows.select_dtypes("number").mean()
-        grid = cells.merge(pd.DataFrame({"lapse": lapses}), how="cross")
-        for name, mean in means.drop(["score", "lapse"]).items():
-            if name in ("age", "probe_age", "lapse_years"):  # these run with the lapse
-                mean += grid["lapse"] - means["lapse"]
-            grid[name] = 0.0 if name in (*QUALITIES, "quality") else mean
-        x, z = (
-            np.average(matrix.reshape(len(cells), len(lapses), -1), 0, cells["share"])
-            for matrix in self.matrices(grid)
-        )
+        x = z = np.zeros(1)
+        step = max(1, ROWS_AT_ONCE // len(lapses))
+        for start in range(0, len(cells), step):
+            part = cells.iloc[start : start + step]
+            grid = part.merge(pd.DataFrame({"lapse": lapses}), how="cross")
+            for name, mean in means.drop(["score", "lapse"]).items():
+                if name in ("age", "probe_age", "lapse_years"):  # these run with the lapse
+                    mean += grid["lapse"] - means["lapse"]
+                grid[name] = 0.0 if name in QUALITIES else mean
+            weights = part["share"].to_numpy() / cells["share"].sum()
+            own_x, own_z = (
+                np.tensordot(weights, matrix.reshape(len(part), len(lapses), -1), 1)
+                for matrix in self.matrices(grid)
+            )
+            x, z = x + own_x, z + own_z
         return x, z
+
+
+def _require_columns(table: pd.DataFrame, names: list[str]) -> None:
+    absent = [name for name in names if name not in table or table[name].isna().all()]
+    if absent:
+        close = get_close_matches(absent[0], table.columns.difference(names), 1, cutoff=0.8)
+        close = close or get_close_matches(absent[0], ["lapse"], 1)
+        hint = f" (did you mean {close[0]}?)" if close else ""
+        raise FaceageError(f"the data has no {' or '.join(absent)}{hint}")
+
+
+def _require_large_groups(
+    rows: pd.DataFrame, formula: CheckedFormula, labels: list[str], min_group: int
+) -> None:
+    """No term may be an estimate for a few people. A number with two values makes groups too."""
+    two_valued = [name for name in formula.columns - {"lapse"} if rows[name].nunique() == 2]
+    groupings = {
+        tuple(sorted({name for factor in term for name in factor.columns} & {*labels, *two_valued}))
+        for term in formula.terms
+    }
+    for names in sorted(groupings - {()}, key=lambda names: (len(names), names)):
+        require(
+            rows.groupby(list(names))["subject"].nunique().min() >= min_group,
+            f"{' by '.join(names)} has groups of fewer than {min_group} subjects",
+        )
 
 
 def _alphabetical(level: str | float) -> str | float:

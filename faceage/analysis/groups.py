@@ -15,6 +15,14 @@ from faceage.errors import FaceageError
 from faceage.scoring.impostors import Impostors
 
 
+def large_groups(
+    table: pd.DataFrame, attribute: str, min_group: int
+) -> list[tuple[str, pd.DataFrame]]:
+    """Each level with its rows, if it is large enough that its figures point to nobody."""
+    groups = table.groupby(attribute)
+    return [(level, rows) for level, rows in groups if rows["subject"].nunique() >= min_group]
+
+
 def group_errors(
     genuine: pd.DataFrame,
     points: list[OperatingPoint],
@@ -25,9 +33,9 @@ def group_errors(
     """A row per group and FMR. Years come from B_T fitted to the group alone."""
     records = []
     for attribute in genuine.columns.intersection(GROUPS) if points else []:
-        for group, rows in genuine.groupby(attribute):
+        for group, rows in large_groups(genuine, attribute, settings.min_group):
             subjects, model = rows["subject"].nunique(), None
-            if "lapse_years" in rows and subjects >= settings.min_group:
+            if "lapse_years" in rows:
                 with suppress(FaceageError):
                     model = Model.of(rows.assign(lapse=rows["lapse_years"]), "lapse", resamples)
             for point in points:
@@ -50,16 +58,15 @@ def group_errors(
     return pd.DataFrame(records)
 
 
-def disparities(groups: pd.DataFrame, min_group: int) -> pd.DataFrame:
+def disparities(groups: pd.DataFrame) -> pd.DataFrame:
     """NIST's two summaries of how unequal the groups' rates are (NISTIR 8429).
 
     `max_over_geomean` is 1 and `gini` is 0 for equal rates. A rate of zero leaves the first
-    undefined. Groups under `min_group` subjects are left out.
+    undefined.
     """
     records = []
-    large = groups[groups["subjects"] >= min_group] if len(groups) else groups
     for (attribute, fmr), rows in (
-        large.groupby(["attribute", "fmr"], sort=False) if len(large) else []
+        groups.groupby(["attribute", "fmr"], sort=False) if len(groups) else []
     ):
         for rate, column in (("FMR", "group_fmr"), ("FNMR", "fnmr")):
             if (n := len(x := rows[column].dropna().to_numpy())) > 1:
@@ -70,11 +77,12 @@ def disparities(groups: pd.DataFrame, min_group: int) -> pd.DataFrame:
     return pd.DataFrame(records)
 
 
-def failures_to_acquire(attempts: pd.DataFrame) -> pd.DataFrame:
+def failures_to_acquire(attempts: pd.DataFrame, min_group: int) -> pd.DataFrame:
     """The share of attempts that `failed`: in all, by group and by lapse."""
     parts = [({"by": "all", "group": "all"}, attempts)]
     for attribute in attempts.columns.intersection(GROUPS):
-        parts += [({"by": attribute, "group": g}, rows) for g, rows in attempts.groupby(attribute)]
+        for group, rows in large_groups(attempts, attribute, min_group):
+            parts.append(({"by": attribute, "group": group}, rows))
     for span, rows in lapse_bins(attempts):
         parts.append(
             ({"by": "lapse", "group": "{lapse_from:g} to {lapse_to:g}".format(**span)}, rows)

@@ -14,10 +14,12 @@ from faceage.analysis.resampling import Estimate, Resamples, estimate
 from faceage.analysis.settings import COVERAGES
 from faceage.analysis.thresholds import OperatingPoint
 from faceage.analysis.trend import Crossing, Trend, lapse_grid
-from faceage.errors import require
+from faceage.errors import FaceageError, require
 
 RANDOM = "lapse"
 RANDOM_WITH_QUALITY = "lapse * probe_quality"  # Deb et al.'s Equation 4
+EXACT = 1e-14  # a variance of the z-scores under this is rounding
+NOT_CONVERGED = "the fit did not converge"
 
 
 @dataclass(frozen=True)
@@ -48,11 +50,13 @@ class Model:
         design.along(lapse_grid(design.rows["lapse"].max())[[0, -1]], design.cells())  # or refuse
         subject, subjects = pd.factorize(design.rows["subject"], sort=True)
         y = (design.rows["score"].to_numpy() - center) / sd
-        mixed = MixedModel(y, *design.matrices(design.rows), subject)
+        x, z = design.matrices(design.rows)
+        mixed = MixedModel(y, x, z, subject)
         fit = mixed.fit()
-        require(
-            fit.residual[0] > 1e-14, "its likelihood has no peak: the scores lie on exact lines"
-        )
+        if not fit.residual[0] > EXACT:  # it is NaN if the fit failed
+            if _scatter_about_own_lines(y, x, z, subject) < EXACT:
+                raise FaceageError("its likelihood has no peak: the scores lie on exact lines")
+            raise FaceageError(NOT_CONVERGED)
         return cls(formula, design, center, sd, fit, mixed.refit(resamples.of(subjects)))
 
     @property
@@ -102,11 +106,18 @@ class Model:
     def slope(self) -> Estimate:
         return estimate(self.slopes[0], self.slopes[1:])
 
+    def aic_of_lapse_alone(self) -> float:
+        """B_T's AIC on this model's own rows. AICs compare only on the same scores."""
+        rows = self.design.rows
+        y = (rows["score"].to_numpy() - self.center) / self.sd
+        line = np.column_stack([np.ones(len(rows)), rows["lapse"]])
+        fit = MixedModel(y, line, line, pd.factorize(rows["subject"], sort=True)[0]).fit()
+        return float(fit.deviance[0]) + 2 * _parameters(fit)
+
     def summary(self, points: list[OperatingPoint], max_fnmr: float) -> dict[str, Any]:
         """The model's entry in `results.json`."""
         fit, draws, rows = self.fit, self.replicates, self.design.rows
-        q, deviance = fit.covariance.shape[1], float(fit.deviance[0])
-        parameters = len(self.design.terms) + q * (q + 1) // 2 + 1
+        deviance, parameters = float(fit.deviance[0]), _parameters(fit)
         years_per_sd = (
             -1 / slope if slope < 0 or np.isnan(slope) else np.inf for slope in self.slope
         )
@@ -166,6 +177,24 @@ def years_columns(name: str, entry: dict[str, Any] | None) -> dict[str, Any]:
     """An entry of `tolerated` or `reenrollment` as NAME, NAME_low, NAME_high and NAME_status."""
     years = Estimate(entry["years"], entry["low"], entry["high"]) if entry else Estimate()
     return years.named(name) | {f"{name}_status": entry["status"] if entry else None}
+
+
+def _parameters(fit: Fits) -> int:
+    """The fixed effects, the random effects' variances and covariances, and the residual's."""
+    random = fit.covariance.shape[1]
+    return fit.fixed.shape[1] + random * (random + 1) // 2 + 1
+
+
+def _scatter_about_own_lines(
+    y: np.ndarray, x: np.ndarray, z: np.ndarray, subject: np.ndarray
+) -> float:
+    """The variance that is left if each subject's own effects are fitted freely."""
+    remainder = np.column_stack([x, y])
+    for rows in pd.Series(subject).groupby(subject).indices.values():
+        remainder[rows] -= z[rows] @ np.linalg.lstsq(z[rows], remainder[rows])[0]
+    varying = remainder[:, :-1][:, remainder[:, :-1].std(axis=0) > 1e-9 * np.abs(x).max(axis=0)]
+    left = remainder[:, -1] - varying @ np.linalg.lstsq(varying, remainder[:, -1])[0]
+    return float(np.mean(left**2))
 
 
 def _spread(replicates: np.ndarray) -> dict[str, float]:

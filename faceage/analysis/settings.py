@@ -1,8 +1,10 @@
 """What to ask of the scores."""
 
+import inspect
 from dataclasses import dataclass, field
+from typing import Any, Self
 
-from faceage.analysis.design import parse
+from faceage.analysis.formulas import parse
 from faceage.errors import require
 
 FORMULAS = {
@@ -14,8 +16,20 @@ FORMULAS = {
 COVERAGES = (0.95, 0.99)
 
 
+class _RemembersGiven:
+    def __new__(cls, *values: Any, **named: Any) -> Self:
+        settings = super().__new__(cls)
+        positional = list(inspect.signature(cls).parameters)[: len(values)]
+        vars(settings)["_given"] = [*positional, *named]
+        return settings
+
+    def given(self) -> dict[str, Any]:
+        """The settings that were passed, as opposed to those left at their defaults."""
+        return {name: getattr(self, name) for name in vars(self)["_given"]}
+
+
 @dataclass(frozen=True)
-class Analysis:
+class Analysis(_RemembersGiven):
     """The first FMR leads the report. `models` adds formulas, by name, to the built-in ones."""
 
     fmr: list[float] = field(default_factory=lambda: [1e-3, 1e-4])

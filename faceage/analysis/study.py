@@ -53,8 +53,15 @@ class Study:
     @cached_property
     def summaries(self) -> dict[str, dict[str, Any]]:
         """Each model's entry in `results.json`."""
-        max_fnmr = self.settings.max_fnmr
-        return {name: model.summary(self.points, max_fnmr) for name, model in self.models.items()}
+        summaries: dict[str, dict[str, Any]] = {}
+        for name, model in self.models.items():
+            summary = summaries[name] = model.summary(self.points, self.settings.max_fnmr)
+            if "B_T" in summaries and summary["genuine"] == summaries["B_T"]["genuine"]:
+                baseline = summaries["B_T"]["aic"]
+            else:
+                baseline = model.aic_of_lapse_alone()
+            summary["aic_minus_B_T"] = summary["aic"] - baseline
+        return summaries
 
 
 def resamples_for(
@@ -105,8 +112,8 @@ def study(
         diagnose(models["B_T"]) if "B_T" in models else None,
         fnmr_by_lapse(genuine, usable, models.get("B_T")),
         groups,
-        disparities(groups, settings.min_group),
-        pd.DataFrame() if attempts is None else failures_to_acquire(attempts),
+        disparities(groups),
+        pd.DataFrame() if attempts is None else failures_to_acquire(attempts, settings.min_group),
         quality_correlations(genuine, resamples),
         tradeoff(genuine["score"], impostors) if impostors else None,
         identify(genuine, settings.fpir, resamples) if searched else None,

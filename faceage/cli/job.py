@@ -1,7 +1,6 @@
 """Run one composed config."""
 
 import sys
-import warnings
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
@@ -11,26 +10,38 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import OmegaConf
 
 from faceage.cli.help import choices
-from faceage.cli.terminal import fail, show
+from faceage.cli.terminal import faults_as_messages, show
+from faceage.cli.words import typed_keys
 from faceage.config import arguments, suggestion
-from faceage.errors import FaceageError, require
+from faceage.errors import require
 
 
 def run_alone(command: str, config: Any) -> None:
-    function = prepare(command)
-    try:
-        show(function(**arguments(function, settings_of(config))))
-    except (FaceageError, OSError) as error:  # Hydra would put its own preamble before it
-        fail(str(error))
+    with faults_as_messages():  # Hydra would put its own preamble before them
+        function = prepare(command)
+        show(function(**built(function, settings_of(config))))
 
 
 def prepare(command: str) -> Callable[..., Any]:
     """The command's function, in a process made ready for it."""
-    if not sys.warnoptions:
-        warnings.simplefilter("ignore")
-    if str(Path.cwd()) not in sys.path:  # a user's own matcher may lie in the working folder
+    if str(Path.cwd()) not in sys.path:  # for a user's own matcher, in a launcher's process too
         sys.path.append(str(Path.cwd()))
     return getattr(import_module(f"faceage.commands.{command}"), command)
+
+
+def built(function: Callable[..., Any], node: dict[str, Any]) -> dict[str, Any]:
+    """The function's arguments. No setting that the user typed may contradict saved weights."""
+    settings = arguments(function, node)
+    matcher = settings.get("matcher")
+    is_saved = matcher is not None and hasattr(matcher, "require_agreement") and matcher.weights
+    if is_saved and matcher and function.__name__ != "train":  # which refuses weights altogether
+        hydra = HydraConfig.get()
+        prefixes = ["matcher.", f"matchers.{hydra.runtime.choices['matcher']}."]
+        keys = [key for word in hydra.overrides.task for key in typed_keys(word)]
+        matcher.require_agreement(
+            [k.removeprefix(p) for k in keys for p in prefixes if k.startswith(p)]
+        )
+    return settings
 
 
 def settings_of(config: Any) -> dict[str, Any]:
@@ -42,10 +53,3 @@ def settings_of(config: Any) -> dict[str, Any]:
     if own := by_matcher.get(HydraConfig.get().runtime.choices.get("matcher")):
         node["matcher"] = OmegaConf.to_container(OmegaConf.merge(node["matcher"], own))
     return node
-
-
-def gpus_per_job(device: str) -> int:
-    """What a launcher should lease: one GPU, unless the job will run on the CPU."""
-    from faceage.devices.settings import resolve_device
-
-    return int((resolve_device(device) if device == "auto" else device).startswith("cuda"))

@@ -1,29 +1,38 @@
 """Run the jobs of `-m` each in a folder of its own, and end with their table and comparison."""
 
 import json
+import os
 import re
 import traceback
 import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path, PurePath
 from typing import Any
 
+from filelock import FileLock, Timeout
 from hydra.core.hydra_config import HydraConfig
 from hydra.utils import get_class
 from omegaconf import OmegaConf
 
-from faceage.cli.job import prepare, settings_of
+from faceage.cli.job import built, prepare, settings_of
+from faceage.cli.launchers import LEASE_KEYS
 from faceage.cli.terminal import show
 from faceage.cli.words import SWEEP_FLAGS, parsed, quoted
 from faceage.commands.stamps import stamp
-from faceage.commands.sweeping import conclude
-from faceage.config import CONFIGS, arguments
+from faceage.commands.sweeping import conclude, set_aside
+from faceage.config import CONFIGS
 from faceage.errors import FaceageError, require
 from faceage.report.run_folder import Run
 from faceage.storage.atomic import atomic
+from faceage.storage.checksums import is_whole
 from faceage.storage.digests import settings_digest
+from faceage.storage.output import is_being_filled, is_vacant
 
 PLACEMENT = ("launcher", "hydra/launcher", "hydra.launcher", "cache", "loader")  # change no result
+JOBS = ".jobs"  # the folder of Hydra's and the launcher's own files, and of the jobs' records
 
 
 @dataclass(frozen=True)
@@ -44,20 +53,58 @@ class Sweep:
         name = settings_digest(sorted(word for word in words if not word.startswith(PLACEMENT)))[:8]
         folder = Path(str(outs[-1]) if outs else f"runs/{command}-sweep-{name}").expanduser()
         require(
-            (folder / ".jobs").is_dir() or not folder.exists() or not any(folder.iterdir()),
+            (folder / JOBS).is_dir() or is_vacant(folder),
             f"out={folder} already exists and is not a sweep's folder. Name another, or remove it.",
         )
         return cls(command, words, folder, uuid.uuid4().hex[:12])
 
-    def overrides(self) -> list[str]:
-        """Hydra's and the launcher's own files go under `.jobs`."""
-        return [*self.words, f"hydra.sweep.dir={quoted(self.folder.resolve() / '.jobs')}"]
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Keep other runs out of the folder. If no job ever started there, it is left as it was."""
+        busy = f"Another run is writing to out={self.folder}. Wait for it, or name another folder."
+        require(not is_being_filled(self.folder), busy)
+        is_new, lock = not self.folder.exists(), FileLock(self.folder / JOBS / "sweep.lock")
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (self.folder / JOBS).mkdir(mode=0o700, exist_ok=True)
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise FaceageError(busy) from None
+        try:
+            yield
+        finally:
+            lock.release()
+            with suppress(OSError):
+                Path(lock.lock_file).unlink(missing_ok=True)
+                (self.folder / JOBS).rmdir()
+                if is_new:
+                    self.folder.rmdir()
 
-    def run_job(self, config: Any) -> float:
+    def launches(self) -> list[list[str]]:
+        """The overrides for each start of the launcher.
+
+        A launcher leases the same to all its jobs, so jobs with other devices get another start.
+        """
+        choices = []
+        for word in self.words:
+            key = word.partition("=")[0]
+            if key in LEASE_KEYS and parsed(word).is_sweep_override():
+                choices.append([f"{key}={value}" for value in parsed(word).sweep_string_iterator()])
+            else:
+                choices.append([word])
+        place = f"hydra.sweep.dir={quoted(self.folder.resolve() / JOBS)}"
+        return [[*words, place] for words in product(*choices)]
+
+    def task(self, launch: int) -> Callable[[Any], float]:
+        """The plain function that Hydra calls for each job of one launch."""
+        return lambda config: self.run_job(config, launch)
+
+    def run_job(self, config: Any, launch: int) -> float:
         """Run or skip one job, and note how it ended. Return the figure for a search."""
         hydra, figure = HydraConfig.get(), float("-inf")
-        swept = self._swept(hydra)
-        record: dict[str, Any] = {"number": hydra.job.num, "run": _label(swept), "settings": swept}
+        swept, number = self._swept(hydra), [launch, hydra.job.num]
+        record: dict[str, Any] = {"number": number, "run": _label(swept), "settings": swept}
+        record["label"] = _label(self._without_file_names(swept))
         try:
             run, record["status"] = self._run(config, record["run"])
             record["folder"] = run.folder.name
@@ -68,12 +115,14 @@ class Sweep:
                 traceback.print_exc()
             record |= {"status": "failed", "error": str(error) or type(error).__name__}
             show(f"{record['run']}: failed. {record['error']}")
-        with atomic(Path(hydra.sweep.dir) / self.attempt / f"{hydra.job.num}.json") as draft:
+        with atomic(
+            Path(hydra.sweep.dir) / self.attempt / f"{launch}-{hydra.job.num}.json"
+        ) as draft:
             draft.write_text(json.dumps(record), "utf-8")
         return figure
 
     def records(self) -> list[dict[str, Any]]:
-        files = (self.folder / ".jobs" / self.attempt).glob("*.json")
+        files = (self.folder / JOBS / self.attempt).glob("*.json")
         return sorted((json.loads(file.read_bytes()) for file in files), key=lambda r: r["number"])
 
     def conclude(self, *, lost: bool = False) -> str:
@@ -92,7 +141,7 @@ class Sweep:
         function, node = prepare(self.command), settings_of(config)
         if "hold_out" in node and self._trains_any(config):
             node["hold_out"] = True
-        settings = arguments(function, node)
+        settings = built(function, node)
         require(
             "trainer" not in settings or not settings["trainer"].launcher,
             "Under srun or torchrun every process would run the whole sweep. Give each job its own "
@@ -102,8 +151,11 @@ class Sweep:
         run = Run(
             Path(HydraConfig.get().sweep.dir).parent / f"{name}-{stamp(self.command, settings)}"
         )
-        if (run.folder / "results.json").exists():
+        if is_whole(run.folder):
             return run, "skipped"
+        if not is_vacant(run.folder):
+            show(f"{label}: its folder is damaged, so it moves to earlier/ and the job runs again.")
+            set_aside([run.folder])
         return function(**settings | {"out": run.folder}), "done"
 
     def _axes(self) -> dict[str, Any]:
@@ -121,6 +173,15 @@ class Sweep:
             for word in hydra.overrides.task
         }
         return {key: own[key].strip("'\"") for key in self._axes() if key in own}
+
+    def _without_file_names(self, swept: dict[str, str]) -> dict[str, str]:
+        """The swept values, with each that names a file replaced by its place in the sweep."""
+        shown = dict(swept)
+        for key, value in swept.items():
+            if key != "name" and not _is_group(key) and _is_file(value):
+                values = [v.strip("'\"") for v in self._axes()[key].sweep_string_iterator()]
+                shown[key] = f"file {values.index(value) + 1}"
+        return shown
 
     def _trains_any(self, config: Any) -> bool:
         """Whether some job fits its matcher, so that all must leave out the same subjects."""
@@ -142,12 +203,18 @@ class Sweep:
         return False
 
 
+def _is_group(key: str) -> bool:
+    return "." not in key and (CONFIGS / key).is_dir()
+
+
+def _is_file(value: str) -> bool:
+    return not re.fullmatch(r"[\d.]+", value) and os.path.exists(os.path.expanduser(value))  # noqa: PTH110, PTH111 (any text may be here)
+
+
 def _label(swept: dict[str, str]) -> str:
-    """Short enough for a legend, and with no folder in it, since it goes in the report."""
+    """Short enough for a legend or a folder's name."""
     names = [
-        value
-        if "." not in key and (CONFIGS / key).is_dir()
-        else f"{key.rpartition('.')[2]}={PurePath(value).name}"
+        value if _is_group(key) else f"{key.rpartition('.')[2]}={PurePath(value).name}"
         for key, value in swept.items()
     ]
     first, *others = names or ["job"]

@@ -3,8 +3,12 @@
 import shutil
 import sys
 import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import NoReturn
+
+from faceage.errors import FaceageError
 
 
 def show(result: object) -> None:
@@ -20,3 +24,14 @@ def show(result: object) -> None:
 def fail(message: str, code: int = 1) -> NoReturn:
     print(f"faceage: {message}", file=sys.stderr)
     sys.exit(code)
+
+
+@contextmanager
+def faults_as_messages() -> Iterator[None]:
+    """End with a message, and no traceback, for a fault of the input or of the machine."""
+    try:
+        yield
+    except (FaceageError, OSError) as error:
+        fail(str(error))
+    except MemoryError as error:
+        fail(f"There is not enough memory for this run. {error}".strip())

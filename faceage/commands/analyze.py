@@ -10,17 +10,18 @@ from faceage.analysis.settings import Analysis
 from faceage.analysis.study import Study, study
 from faceage.data.consistency import lookalike_ids, settle_groups
 from faceage.data.reading import Reading
-from faceage.data.score_files import ScoreFile, impostor_frame
+from faceage.data.score_files import ScoreFile, is_labeled, scored_frame
 from faceage.data.score_table import failure_code, read_genuine
 from faceage.errors import FaceageError, require
 from faceage.matchers.contract import Card
 from faceage.progress import Stopwatch
-from faceage.report.run_folder import Run, choose_folder, write_results, writing
+from faceage.report.run_folder import Run, write_results, writing
 from faceage.report.study.context import Context
 from faceage.report.study.write import results, write_study
 from faceage.scoring.impostors import Impostors, summarize
 from faceage.scoring.stored import StoredImpostors
 from faceage.settings import describe
+from faceage.storage.output import claimed
 
 ANONYMOUS = (
     "The scores name no subjects, so the intervals treat them as independent and may be too narrow."
@@ -49,53 +50,58 @@ def analyze(
     `data` says how to read the tables, with the keys that a manifest has.
     """
     config = describe(dict(locals()))
-    folder, stopwatch = choose_folder(out, "analyze"), Stopwatch()
+    config["score_format"] = config.pop("format")  # in `config.yaml`, `format` is its version
+    stopwatch = Stopwatch()
     require(scores is not None, "scores is needed. Add scores=FILE to the command.")
     require(impostors is None or thresholds is None, "Give impostors or thresholds, not both.")
-    with stopwatch("scores"):
-        source, others = (_source(s, format, distance, data) for s in (scores, impostors))
-        data.require_columns([*_header(source), *_header(others)], "The scores' table")
-        labeled = isinstance(source, ScoreFile) and source.is_labeled
-        if isinstance(source, ScoreFile) and labeled and not source.has_header:
-            require(
-                others is None or format == "bob",
-                f"{scores} has the columns of a bob file, which holds its own impostors. "
-                "If all its lines are genuine scores, pass format=pyeer.",
+    with claimed(out, "analyze") as output:
+        with stopwatch("scores"):
+            source, others = (_source(s, format, distance, data) for s in (scores, impostors))
+            data.require_columns([*_header(source), *_header(others)], "The scores' table")
+            labeled = is_labeled(source, data)
+            if isinstance(source, ScoreFile) and labeled and not source.has_header:
+                require(
+                    others is None or format == "bob",
+                    f"{scores} has the columns of a bob file, which holds its own impostors. "
+                    "If all its lines are genuine scores, pass format=pyeer.",
+                )
+            attempts, faults = settle_groups(read_genuine(source, distance, data))
+            code = failure_code(attempts["score"], failure_score, -1 if distance else 1)
+            attempts["score"] = attempts["score"].mask(attempts["score"] == code)
+            genuine = attempts.dropna(subset="score", ignore_index=True)
+            if others is None and labeled and thresholds is None:
+                others = source
+            stored = _stored(others, distance, data, code)
+            given: Impostors | dict[float, float] | None = _thresholds(
+                thresholds, analysis, distance
             )
-        attempts, faults = settle_groups(read_genuine(source, distance, data))
-        code = failure_code(attempts["score"], failure_score, -1 if distance else 1)
-        attempts["score"] = attempts["score"].mask(attempts["score"] == code)
-        genuine = attempts.dropna(subset="score", ignore_index=True)
-        if others is None and labeled and thresholds is None:
-            others = source
-        stored = _stored(others, distance, data, code)
-        given: Impostors | dict[float, float] | None = _thresholds(thresholds, analysis, distance)
-        if stored and (stored.pairs or others is not source):
-            require(stored.pairs, "There is no impostor score among the impostors.")
-            given = summarize(stored, max(analysis.fmr), genuine)
-            if analysis.identification and "rank" not in genuine:
-                genuine = genuine.join(stored.search(genuine))
-    with stopwatch("analysis"):
-        found = study(
-            genuine, given, analysis, seed, attempts.assign(failed=attempts["score"].isna())
-        )
-        _refuse_reversed(found, distance)
+            if stored and (stored.pairs or others is not source):
+                require(stored.pairs, "There is no impostor score among the impostors.")
+                given = summarize(stored, max(analysis.fmr), genuine)
+                if analysis.identification and "rank" not in genuine:
+                    genuine = genuine.join(stored.search(genuine))
+        with stopwatch("analysis"):
+            found = study(
+                genuine, given, analysis, seed, attempts.assign(failed=attempts["score"].isna())
+            )
+            _refuse_reversed(found, distance)
 
-    failed = len(attempts) - len(genuine)
-    context = Context(
-        Card(name),
-        "the supplied scores",
-        statuses={"no score": failed} if failed else {},
-        methods=["The scores were distances, and were negated."] * distance,
-        cautions=[fault.counted("comparison") for fault in faults]
-        + _doubts(source, attempts, stored)
-        + ["Distances are negated throughout, so higher is more alike."] * distance,
-    )
-    with writing(folder, config) as draft:
-        with stopwatch("report"):
-            summary = write_study(found, context, draft)
-        write_results(results(found, context) | {"seconds": stopwatch.seconds}, draft)
-    return Run(folder, summary)
+        failed = len(attempts) - len(genuine)
+        context = Context(
+            Card(name),
+            "the supplied scores",
+            names_subjects=not (isinstance(source, ScoreFile) and source.is_anonymous),
+            statuses={"no score": failed} if failed else {},
+            methods=["The scores were distances, and were negated."] * distance,
+            cautions=[fault.counted("comparison") for fault in faults]
+            + _doubts(source, attempts, stored)
+            + ["Distances are negated throughout, so higher is more alike."] * distance,
+        )
+        with writing(output, config) as draft:
+            with stopwatch("report"):
+                summary = write_study(found, context, draft)
+            write_results(results(found, context) | {"seconds": stopwatch.seconds}, draft)
+        return Run(output.folder, summary)
 
 
 def _source(given: Any, format: str, distance: bool, reading: Reading) -> Any:
@@ -115,7 +121,9 @@ def _stored(
 ) -> StoredImpostors | None:
     if source is None:
         return None
-    held = [impostor_frame(source, distance, reading)] if isinstance(source, pd.DataFrame) else []
+    held = []
+    if isinstance(source, pd.DataFrame):
+        held = [scored_frame(source, "The table of impostors", distance, reading)]
     return StoredImpostors(
         lambda: (rows[rows["score"] != code] for rows in held or source.chunks())
     )

@@ -18,10 +18,11 @@ from faceage.progress import Stopwatch
 from faceage.quality.choice import Quality
 from faceage.report.benchmark import write_benchmark
 from faceage.report.numbers import plural
-from faceage.report.run_folder import Run, choose_folder, write_results, writing
+from faceage.report.run_folder import Run, write_results, writing
 from faceage.scoring.choice import scorer
 from faceage.settings import describe
 from faceage.storage.cache import Cache
+from faceage.storage.output import claimed
 
 FMR = [1e-2, 1e-3]
 NAMING = "Add the columns subject_a and subject_b, or keep each subject's images in one folder."
@@ -37,6 +38,7 @@ def benchmark(
     faces: Faces = Faces(),
     loader: Loader = Loader(),
     train_share: float = 0.3,
+    training_ids: str | None = None,
     out: Path | None = None,
     cache: Path | None = None,
     seed: int = 0,
@@ -44,43 +46,50 @@ def benchmark(
 ) -> Run:
     """Measure ten-fold accuracy and TAR at FMR, and write the run folder."""
     config = describe(dict(locals()))
-    folder, store, stopwatch = choose_folder(out, "benchmark"), Cache.at(cache), Stopwatch()
+    store, stopwatch = Cache.at(cache), Stopwatch()
     require(fmr and all(0 < rate < 1 for rate in fmr), "fmr must list rates between 0 and 1.")
-    listed = read_pairs(pairs, images, population)
-    _require_suitable(matcher, listed)
-    with stopwatch("templates"):
-        extractor = Extractor(listed.dataset, store, faces, loader, device)
-        acquired = acquire(extractor, matcher, Quality("none"), train_share, seed)
-    with stopwatch("scores"):
-        positions = listed.positions()
-        trained_on = acquired.training.to_numpy()[positions].any(axis=0)
-        require(not trained_on.all(), "Every pair shows a subject that the matcher was trained on.")
-        kept = listed.pairs[~trained_on].assign(score=_scores(acquired, positions[:, ~trained_on]))
-        require(kept["score"].notna().any(), f"No pair has a score. {_failures(acquired)}")
-    with stopwatch("analysis"):
-        found = tenfold(kept, fmr, seed)
+    with claimed(out, "benchmark") as output:
+        listed = read_pairs(pairs, images, population)
+        _require_suitable(matcher, listed)
+        with stopwatch("templates"):
+            extractor = Extractor(listed.dataset, store, faces, loader, device)
+            acquired = acquire(
+                extractor, matcher, Quality("none"), train_share, seed, training_ids=training_ids
+            )
+        with stopwatch("scores"):
+            positions = listed.positions()
+            trained_on = acquired.training.to_numpy()[positions].any(axis=0)
+            require(
+                not trained_on.all(), "Every pair shows a subject that the matcher was trained on."
+            )
+            kept = listed.pairs[~trained_on].assign(
+                score=_scores(acquired, positions[:, ~trained_on])
+            )
+            require(kept["score"].notna().any(), f"No pair has a score. {_failures(acquired)}")
+        with stopwatch("analysis"):
+            found = tenfold(kept, fmr, seed)
 
-    with writing(folder, config | acquired.config()) as draft:
-        with stopwatch("report"):
-            cautions = _cautions(acquired, listed, int(trained_on.sum()))
-            crops = cast(ImageMatcher, acquired.matcher).input_form(faces.cropped)
-            summary = write_benchmark(found, acquired.matcher.card(), crops, cautions, draft)
-            table = listed.pairs.join(found.pairs[["score"]]).assign(trained_on=trained_on)
-            table["correct"] = found.pairs["correct"].astype("boolean")
-            table.to_parquet(draft / "pairs.parquet", index=False)
-            acquired.table().to_parquet(draft / "images.parquet", index=False)
-        counts = {
-            "images": acquired.statuses["ok"],
-            "failed_images": len(acquired.images) - acquired.statuses["ok"],
-            "genuine": kept["same"].sum(),
-            "impostor": (~kept["same"]).sum(),
-            "failed_pairs": kept["score"].isna().sum(),
-            "trained_on_pairs": trained_on.sum(),
-        }
-        results = {"counts": counts, "accuracy": found.accuracy, "folds": found.folds}
-        results |= {"operating_points": found.operating_points, "seconds": stopwatch.seconds}
-        write_results(results, draft)
-    return Run(folder, summary)
+        with writing(output, config | acquired.config()) as draft:
+            with stopwatch("report"):
+                cautions = _cautions(acquired, listed, int(trained_on.sum()))
+                crops = cast(ImageMatcher, acquired.matcher).input_form(faces.cropped)
+                summary = write_benchmark(found, acquired.matcher.card(), crops, cautions, draft)
+                table = listed.pairs.join(found.pairs[["score"]]).assign(trained_on=trained_on)
+                table["correct"] = found.pairs["correct"].astype("boolean")
+                table.to_parquet(draft / "pairs.parquet", index=False)
+                acquired.table().to_parquet(draft / "images.parquet", index=False)
+            counts = {
+                "images": acquired.statuses["ok"],
+                "failed_images": len(acquired.images) - acquired.statuses["ok"],
+                "genuine": kept["same"].sum(),
+                "impostor": (~kept["same"]).sum(),
+                "failed_pairs": kept["score"].isna().sum(),
+                "trained_on_pairs": trained_on.sum(),
+            }
+            results = {"counts": counts, "accuracy": found.accuracy, "folds": found.folds}
+            results |= {"operating_points": found.operating_points, "seconds": stopwatch.seconds}
+            write_results(results, draft)
+        return Run(output.folder, summary)
 
 
 def _require_suitable(matcher: Matcher, listed: PairList) -> None:

@@ -1,31 +1,27 @@
 """`faceage compare`: one report over several runs."""
 
+import re
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
-from zipfile import BadZipFile
 
 import pandas as pd
 
 from faceage.analysis.comparison import compare_studies
 from faceage.analysis.pairing import image_columns, shared_comparisons
 from faceage.analysis.settings import Analysis
-from faceage.analysis.study import Thresholds
-from faceage.commands.analyze import ANONYMOUS
+from faceage.commands.stored_study import StoredStudy
 from faceage.errors import FaceageError, require
 from faceage.report.comparison.page import page
+from faceage.report.export import read_csv
 from faceage.report.numbers import plural
 from faceage.report.page import write_page
-from faceage.report.run_folder import (
-    SWEEP_TABLE,
-    Run,
-    choose_folder,
-    write_results,
-    writing,
-)
+from faceage.report.run_folder import SWEEP_TABLE, Run, write_results, writing
+from faceage.report.study.answer import unfitted_models
 from faceage.report.study.write import SYNTHETIC
-from faceage.scoring.archive import load_impostors
 from faceage.settings import describe
+from faceage.storage.checksums import naming_damage
+from faceage.storage.output import claimed
 
 UNNAMED = (
     "These runs do not name their images, so they are paired by subject ID and lapse alone. Make "
@@ -43,76 +39,64 @@ def compare(
 ) -> Run:
     """Compare runs of `evaluate` or `analyze`, or those in a sweep's folder, on what they share.
 
-    Each keeps its own thresholds, for the FMRs that all of them were run at. With no
-    `analysis`, the settings are the first run's.
+    Each keeps its own thresholds, for the FMRs that all of them were run at. The settings are the
+    first run's, except for those that were passed to `analysis`.
     """
     config = describe(dict(locals()))
-    folder, found = choose_folder(out, "compare"), _named(runs, names)
-    try:
-        tables = {name: run.table("genuine") for name, run in found.items()}
-        thresholds = {name: _thresholds(run) for name, run in found.items()}
-    except (OSError, ValueError, KeyError, BadZipFile) as error:
-        raise FaceageError(f"One of the run folders is damaged: {error}") from error
-    require(
-        len(set(map(len, tables.values()))) == 1
-        or not any(ANONYMOUS in run.results["notes"] for run in found.values()),
-        "These runs' scores name no subjects and differ in number, so they cannot be paired.",
-    )
-    shared = shared_comparisons(tables)
-    analysis = analysis or _own_settings(next(iter(found.values())))
-    rates = [[point["fmr"] for point in run.results["operating_points"]] for run in found.values()]
-    common = [
-        fmr for fmr in dict.fromkeys([*analysis.fmr, *rates[0]]) if all(fmr in own for own in rates)
-    ]
-    require(
-        not common or set(analysis.fmr) & set(common) or analysis.fmr == Analysis().fmr,
-        f"The runs share thresholds only at FMR {common}. Run them again with "
-        f"analysis.fmr={analysis.fmr}.",
-    )
-    paired = {name: (shared[name], thresholds[name] if common else None) for name in found}
-    comparison = compare_studies(paired, replace(analysis, fmr=common or analysis.fmr), seed)
-
-    left_out = {name: _left_out(tables[name], shared[name]) for name in found}
-    notes = [
-        f"{name}: {plural(n['genuine'], 'comparison')} and {plural(n['subjects'], 'subject')} are "
-        "left out, since not every run has them. Its threshold still comes from all its own "
-        "impostors."
-        for name, n in left_out.items()
-        if n["genuine"]
-    ]
-    notes += [UNNAMED] * (not image_columns(tables))
-    notes += dict.fromkeys(note for run in found.values() for note in run.results["notes"])
-    banner = SYNTHETIC * any(run.results["synthetic"] for run in found.values())
-    table, genuine = comparison.overview(), next(iter(shared.values()))
-    report = page(comparison, table, notes, banner)
-    with writing(folder, config) as draft:
-        write_page(report, draft)
-        results = {
-            "headline": report.headline,
-            "counts": {"subjects": genuine["subject"].nunique(), "genuine": len(genuine)},
-            "left_out": left_out,
-            "runs": table,
-            "differences": comparison.differences,
-            "models": {name: study.summaries for name, study in comparison.studies.items()},
+    with claimed(out, "compare") as output:
+        studies = _named(runs, names)
+        anonymous = [name for name, stored in studies.items() if not stored.names_subjects]
+        require(
+            not anonymous,
+            f"The scores of {' and '.join(anonymous)} name no subjects, so they cannot be paired "
+            "with another run's. Analyze tables that have a subject column.",
+        )
+        tables = {name: stored.genuine for name, stored in studies.items()}
+        shared = shared_comparisons(tables)
+        settings = _settings(studies, analysis)
+        has_thresholds = bool(_common_fmrs(studies))
+        paired = {
+            name: (shared[name], stored.thresholds if has_thresholds else None)
+            for name, stored in studies.items()
         }
-        write_results(results, draft)
-    return Run(folder, [text for text in (banner, report.headline, "\n".join(notes)) if text])
+        comparison = compare_studies(paired, settings, seed)
+
+        left_out = {name: _left_out(tables[name], shared[name]) for name in studies}
+        notes = [
+            f"{name}: {plural(n['genuine'], 'comparison')} and {plural(n['subjects'], 'subject')} "
+            "are left out, since not every run has them. Its threshold still comes from all its "
+            "own impostors."
+            for name, n in left_out.items()
+            if n["genuine"]
+        ]
+        notes += [UNNAMED] * (not image_columns(tables))
+        notes += dict.fromkeys(note for stored in studies.values() for note in stored.notes)
+        banner = SYNTHETIC * any(stored.synthetic for stored in studies.values())
+        table, genuine = comparison.overview(), next(iter(shared.values()))
+        report = page(comparison, table, notes, banner)
+        with writing(output, config | {"analysis": describe(settings)}) as draft:
+            write_page(report, draft)
+            results = {
+                "headline": report.headline,
+                "counts": {"subjects": genuine["subject"].nunique(), "genuine": len(genuine)},
+                "left_out": left_out,
+                "runs": table,
+                "differences": comparison.differences,
+                "models": {name: study.summaries for name, study in comparison.studies.items()},
+            }
+            write_results(results, draft)
+    for name, study in comparison.studies.items():
+        notes += [f"{name}: {note}" for note in unfitted_models(study)]
+    summary = [text for text in (banner, report.headline, "\n".join(notes)) if text]
+    return Run(output.folder, summary)
 
 
-def _named(given: list[Path], names: list[str] | None) -> dict[str, Run]:
-    runs: list[tuple[Run, str | None]] = []
+def _named(given: list[Path], names: list[str] | None) -> dict[str, StoredStudy]:
+    runs: list[tuple[Path, str | None]] = []
     for item in given if isinstance(given, list | tuple) else [given]:
         folder = Path(item).expanduser()
-        if (folder / SWEEP_TABLE).is_file():
-            jobs = pd.read_csv(folder / SWEEP_TABLE, dtype=str).query("status != 'failed'")
-            runs += [(Run(folder / job.folder), job.run) for job in jobs.itertuples()]
-        else:
-            runs.append((Run(folder), None))
-    for run, _ in runs:
-        require(
-            (run.folder / "genuine.parquet").is_file(),
-            f"{run.folder} is not a run of evaluate or analyze, nor a sweep of them.",
-        )
+        runs += _jobs(folder) if (folder / SWEEP_TABLE).is_file() else [(folder, None)]
+    studies = [StoredStudy.read(Run(folder)) for folder, _ in runs]
     require(
         len(runs) >= 2,
         f"A comparison needs two finished runs or more, and has {len(runs)}. Give runs=[DIR,DIR], "
@@ -123,22 +107,51 @@ def _named(given: list[Path], names: list[str] | None) -> dict[str, Run]:
         f"names must list {len(runs)} different names.",
     )
 
-    labels = names or [label or run.results["matcher"]["name"] for run, label in runs]
+    labels = names or [label or s.matcher for (_, label), s in zip(runs, studies, strict=True)]
     times = Counter(labels)
     return {
-        label if times[label] == 1 else f"{label} {number}": run
-        for number, (label, (run, _)) in enumerate(zip(labels, runs, strict=True), 1)
+        label if times[label] == 1 else f"{label} {number}": stored
+        for number, (label, stored) in enumerate(zip(labels, studies, strict=True), 1)
     }
 
 
-def _own_settings(run: Run) -> Analysis:
-    return Analysis(**{k: v for k, v in run.config["analysis"].items() if k != "_target_"})
+def _jobs(sweep: Path) -> list[tuple[Path, str | None]]:
+    """The folder of each finished job of a sweep, and a name for it that holds no file's."""
+    with naming_damage(sweep / SWEEP_TABLE):
+        jobs = read_csv(sweep / SWEEP_TABLE).query("status != 'failed'")
+        if "label" not in jobs:  # release 0.1.0 wrote only `run`, where any text may be a file's
+            jobs["label"] = [
+                re.sub(r"(?<!name)=[^,)]*[^\d.e,)-][^,)]*", "", run) for run in jobs["run"]
+            ]
+        return [(sweep / job.folder, job.label) for job in jobs.itertuples()]
 
 
-def _thresholds(run: Run) -> Thresholds:
-    if run.results["counts"]["impostor"]:
-        return load_impostors(run.folder / "impostors.npz")
-    return {point["fmr"]: point["threshold"] for point in run.results["operating_points"]}
+def _settings(studies: dict[str, StoredStudy], analysis: Analysis | None) -> Analysis:
+    """The first run's settings with the given ones over them, at the FMRs that all runs have."""
+    (name, first), given = next(iter(studies.items())), analysis.given() if analysis else {}
+    try:
+        with naming_damage(f"The config.yaml of {name}"):
+            if given.get("models"):
+                given["models"] = first.analysis["models"] | given["models"]
+            settings = Analysis(**first.analysis | given)
+    except FaceageError as error:
+        raise FaceageError(
+            f"The settings of {name} cannot be used. {error} Give that key here to overrule it, or "
+            "analysis.models={} to leave out the run's own models."
+        ) from error
+    common = _common_fmrs(studies)
+    wanted = [fmr for fmr in settings.fmr if fmr in common]
+    require(
+        wanted or not common or "fmr" not in given,
+        f"The runs share thresholds only at FMR {common}. Run them again with "
+        f"analysis.fmr={settings.fmr}.",
+    )
+    return replace(settings, fmr=list(dict.fromkeys(wanted + common)) or settings.fmr)
+
+
+def _common_fmrs(studies: dict[str, StoredStudy]) -> list[float]:
+    first, *others = (stored.fmrs for stored in studies.values())
+    return [fmr for fmr in first if all(fmr in own for own in others)]
 
 
 def _left_out(table: pd.DataFrame, shared: pd.DataFrame) -> dict[str, int]:

@@ -10,8 +10,9 @@ from faceage.data.synthetic.source import Synthetic
 from faceage.matchers.cnn import CNN
 from faceage.matchers.eigenfaces import Eigenfaces
 from faceage.matchers.orb import OwnRaceBias
-from faceage.report.run_folder import Run, choose_folder
+from faceage.report.run_folder import Run
 from faceage.report.settings import Report
+from faceage.storage.output import folder_for
 
 
 def demo(
@@ -27,7 +28,7 @@ def demo(
 
     `out` is the study of eigenfaces. The other two and the comparison are folders in it.
     """
-    folder = choose_folder(out, "demo")
+    folder = folder_for(out, "demo")
     matchers = {folder: Eigenfaces(), folder / "orb": OwnRaceBias(), folder / "cnn": CNN()}
     runs = [
         evaluate(

@@ -7,7 +7,7 @@ import pandas as pd
 
 from faceage.analysis.settings import Analysis
 from faceage.analysis.study import study
-from faceage.commands.acquisition import Acquired, acquire
+from faceage.commands.acquisition import Acquired, acquire, contribute
 from faceage.commands.fitting import in_training_share
 from faceage.commands.provenance import context_of
 from faceage.data.dataset import GROUPS, Source
@@ -23,7 +23,7 @@ from faceage.matchers.contract import ImageMatcher, Matcher
 from faceage.progress import Stopwatch
 from faceage.quality.choice import Quality
 from faceage.report.bob import require_exportable, write_bob
-from faceage.report.run_folder import Run, choose_folder, write_results, writing
+from faceage.report.run_folder import Run, write_results, writing
 from faceage.report.settings import Report
 from faceage.report.study.write import results, write_study
 from faceage.scoring.choice import scorer
@@ -34,6 +34,7 @@ from faceage.scoring.pairs import AllPairs
 from faceage.scoring.search import search
 from faceage.settings import describe
 from faceage.storage.cache import Cache
+from faceage.storage.output import claimed, folder_for
 
 
 def evaluate(
@@ -49,6 +50,7 @@ def evaluate(
     trainer: Devices = Devices(),
     train_share: float = 0.3,
     hold_out: bool = False,
+    training_ids: str | None = None,
     out: Path | None = None,
     cache: Path | None = None,
     seed: int = 0,
@@ -58,52 +60,64 @@ def evaluate(
 
     A trainable matcher with no weights is fitted on `train_share` of the subjects, who are then
     left out. With `hold_out` they are left out whatever the matcher, so that runs compare.
+    `training_ids` is `same` or `different`: whether an ID that a saved matcher was trained on means
+    the same person here.
     """
     config = describe(dict(locals()))
-    folder, store, stopwatch = choose_folder(out, "evaluate"), Cache.at(cache), Stopwatch()
+    store, stopwatch = Cache.at(cache), Stopwatch()
     require(seed >= 0, "seed cannot be negative.")
     require(
         not report.faces or isinstance(matcher, ImageMatcher),
         "report.faces=true needs images, and this matcher reads none.",
     )
-    with stopwatch("data"):
+    if trainer.rank:
         extractor = Extractor(data.load(store), store, faces, loader, device)
-        sound = Selection(extractor.dataset.images).without_faults(extractor.dataset.faults)
-        require_time(sound.images)
-        _require_subjects(protocol.select(sound))
-    with stopwatch("templates"):
-        acquired = acquire(extractor, matcher, quality, train_share, seed, trainer)
-        if hold_out:
-            held = in_training_share(acquired.images, train_share, seed)
-            acquired = replace(acquired, training=acquired.training | held)
-    with stopwatch("scores"):
-        selection, attempts = _select(acquired, protocol)
-        images = selection.images
-        scores = scorer(acquired.matcher, acquired.templates_of(images.index), device)
-        pairs = AllPairs(images["subject"], scores)
-        if report.bob:
-            require_exportable(pairs)
-        genuine = genuine_table(images, scores)
-        if analysis.identification:
-            genuine = genuine.join(search(images["subject"], scores))
-        impostors = summarize(pairs, max(analysis.fmr), genuine)
-        suspects = likely_mislabeled(images, scores, genuine, impostors)
-    with stopwatch("analysis"):
-        found = study(genuine, impostors, analysis, seed, attempts)
+        done = contribute(extractor, matcher, quality, train_share, seed, trainer, training_ids)
+        return Run(folder_for(out, "evaluate"), done)
 
-    with writing(folder, config | acquired.config()) as draft:
-        with stopwatch("report"):
-            context = context_of(extractor, acquired, selection, protocol, report, suspects)
-            summary = write_study(found, context, draft)
-            table = acquired.table().assign(left_out=selection.reasons())
-            table["status"] = with_statuses(table["status"], acquired.faults)
-            table.assign(studied=table["left_out"].isna()).to_parquet(
-                draft / "images.parquet", index=False
+    with claimed(out, "evaluate") as output:
+        with stopwatch("data"):
+            extractor = Extractor(data.load(store), store, faces, loader, device)
+            sound = Selection(extractor.dataset.images).without_faults(extractor.dataset.faults)
+            require_time(sound.images)
+            _require_subjects(protocol.select(sound))
+        with stopwatch("templates"):
+            acquired = acquire(
+                extractor, matcher, quality, train_share, seed, trainer, training_ids
             )
+            if hold_out:
+                held = in_training_share(acquired.images, train_share, seed)
+                acquired = replace(acquired, training=acquired.training | held)
+        with stopwatch("scores"):
+            selection, attempts = _select(acquired, protocol)
+            images = selection.images
+            scores = scorer(
+                acquired.matcher, acquired.templates_of(images.index), acquired.device or device
+            )
+            pairs = AllPairs(images["subject"], scores)
             if report.bob:
-                write_bob(images, genuine, pairs, draft / "scores-bob.csv")
-        write_results(results(found, context) | {"seconds": stopwatch.seconds}, draft)
-    return Run(folder, summary)
+                require_exportable(pairs)
+            genuine = genuine_table(images, scores)
+            if analysis.identification:
+                genuine = genuine.join(search(images["subject"], scores))
+            impostors = summarize(pairs, max(analysis.fmr), genuine)
+            suspects = likely_mislabeled(images, scores, genuine, impostors)
+        with stopwatch("analysis"):
+            found = study(genuine, impostors, analysis, seed, attempts)
+
+        with writing(output, config | acquired.config()) as draft:
+            with stopwatch("report"):
+                context = context_of(extractor, acquired, selection, protocol, report, suspects)
+                summary = write_study(found, context, draft)
+                table = acquired.table().assign(left_out=selection.reasons())
+                table["status"] = with_statuses(table["status"], acquired.faults)
+                table.assign(studied=table["left_out"].isna()).to_parquet(
+                    draft / "images.parquet", index=False
+                )
+                if report.bob:
+                    write_bob(images, genuine, pairs, draft / "scores-bob.csv")
+            write_results(results(found, context) | {"seconds": stopwatch.seconds}, draft)
+        return Run(output.folder, summary)
 
 
 def _select(acquired: Acquired, protocol: Protocol) -> tuple[Selection, pd.DataFrame]:

@@ -1,7 +1,7 @@
 """Get a matcher ready to extract, training it first if it needs that."""
 
-import shutil
-from contextlib import suppress
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,14 +12,14 @@ from faceage.data.dataset import EYES
 from faceage.data.faults import copies, with_statuses
 from faceage.data.split import training_subjects
 from faceage.devices.settings import Devices
-from faceage.errors import FaceageError, require
+from faceage.errors import require
 from faceage.extraction.extractor import Extractor
 from faceage.faces.crop import Crop
 from faceage.matchers.contract import ImageMatcher
 from faceage.matchers.trainable import TrainableMatcher, TrainingSet
 from faceage.settings import describe
-from faceage.storage.atomic import atomic, shared_folder
-from faceage.storage.cache import exclusive
+from faceage.storage.cache import built_once, exclusive
+from faceage.storage.checksums import is_sealed, sealed
 
 Trainable = TypeVar("Trainable", bound=TrainableMatcher)
 CROPS_AT_ONCE = 8192
@@ -51,12 +51,12 @@ def fit(
     seed: int,
     folder: Path,
     devices: Devices = Devices(),
+    once_saved: list[Callable[[], object]] | None = None,
 ) -> Trainable:
     dataset, crops = extractor.dataset, mapped_crops(extractor, matcher.crop, rows)
     place = extractor.cache, extractor.device, devices
-    return matcher.fit(
-        TrainingSet(crops, rows, dataset.name, dataset.population, seed, *place), folder
-    )
+    training = TrainingSet(crops, rows, dataset.name, dataset.population, seed, *place, once_saved)
+    return matcher.fit(training, folder)
 
 
 def mapped_crops(extractor: Extractor, crop: Crop, rows: pd.DataFrame) -> np.ndarray:
@@ -65,21 +65,23 @@ def mapped_crops(extractor: Extractor, crop: Crop, rows: pd.DataFrame) -> np.nda
     settings = extractor.fingerprint(), describe([extractor.faces, crop])
     path = extractor.cache.entry("crops", *settings, content).with_suffix(".npy")
     with exclusive(path.with_suffix(".lock")):
-        with suppress(OSError, ValueError, EOFError):  # not there yet, or cut short
-            return np.load(path, mmap_mode="c")
-        with atomic(path) as draft:
+        if not is_sealed(path):
             shape = len(rows), crop.height, crop.width, 3
-            crops = np.lib.format.open_memmap(draft, "w+", np.uint8, shape)
-            for at in range(0, len(rows), CROPS_AT_ONCE):
-                part = slice(at, at + CROPS_AT_ONCE)
-                crops[part] = extractor.crops(crop, rows.index[part])
-            crops.flush()
-            del crops
+            # Written through a mapping, a full disk would kill the process.
+            with sealed(path) as draft, draft.open("wb") as file:
+                header = {"descr": "|u1", "fortran_order": False, "shape": shape}
+                np.lib.format.write_array_header_1_0(file, header)
+                for at in range(0, len(rows), CROPS_AT_ONCE):
+                    file.write(extractor.crops(crop, rows.index[at : at + CROPS_AT_ONCE]).data)
         return np.load(path, mmap_mode="c")
 
 
 def ready(
-    matcher: ImageMatcher, extractor: Extractor, train_share: float, seed: int
+    matcher: ImageMatcher,
+    extractor: Extractor,
+    train_share: float,
+    seed: int,
+    training_ids: str | None,
 ) -> tuple[ImageMatcher, pd.Series]:
     """The prepared matcher, and which images belong to subjects it was trained on."""
     images = extractor.images
@@ -91,7 +93,7 @@ def ready(
         )
     matcher = matcher.prepared(extractor.cache, extractor.device)
     if isinstance(matcher, TrainableMatcher):
-        training |= matcher.has_seen(images, extractor.dataset.population)
+        training |= matcher.has_seen(images, extractor.dataset.population, training_ids)
     return matcher, training
 
 
@@ -104,15 +106,12 @@ def _fitted_once(
         describe(extractor.faces),
         extractor.fingerprint(),
         dataset.name,
-        dataset.population,
+        describe(dataset.population),
         seed,
     )
     folder = extractor.cache.entry("matchers", *settings, content)
-    with exclusive(f"{folder}.lock"):
-        try:
-            return matcher.with_weights(folder)
-        except FaceageError:  # not there yet, or damaged
-            shutil.rmtree(folder, ignore_errors=True)
-        with shared_folder(folder) as draft:
-            fit(matcher, extractor, rows, seed, draft)
+    once_saved: list[Callable[[], object]] = []
+    built_once(folder, partial(fit, matcher, extractor, rows, seed, once_saved=once_saved))
+    for step in once_saved:
+        step()
     return matcher.with_weights(folder)

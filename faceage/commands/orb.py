@@ -20,10 +20,11 @@ from faceage.own_race.settings import OrbDesign
 from faceage.progress import Stopwatch
 from faceage.report.own_race.context import Context
 from faceage.report.own_race.write import results, write_experiment
-from faceage.report.run_folder import Run, choose_folder, write_results, writing
+from faceage.report.run_folder import Run, write_results, writing
 from faceage.report.settings import Report
 from faceage.settings import describe
 from faceage.storage.cache import Cache
+from faceage.storage.output import claimed
 
 
 def orb(
@@ -40,46 +41,51 @@ def orb(
 ) -> Run:
     """Run Ricanek et al.'s own-race-bias experiment with its controls, and write its run folder."""
     config = describe(dict(locals()))
-    folder, store, stopwatch = choose_folder(out, "orb"), Cache.at(cache), Stopwatch()
+    store, stopwatch = Cache.at(cache), Stopwatch()
     require(not report.bob, "faceage orb exports no scores. Use faceage evaluate matcher=orb.")
     require(seed >= 0, "seed cannot be negative.")
-    with stopwatch("data"):
-        extractor = Extractor(data.load(store), store, faces, loader, device)
-        dataset = extractor.dataset
-        select(dataset.images, orb)  # too few subjects are refused before detection
-    with stopwatch("faces"):
-        status = pd.Series(extractor.run().faces["status"], dataset.images.index)
-        stop_if_most_fail(Counter(status))
-        repeats = copies(dataset.images, extractor.images["digest"].where(status == "ok"))
-        status = with_statuses(status, faults := [*repeats, *dataset.faults])
-        pool = select(dataset.images, orb, status != "ok")
-        images = shuffled(pool.images, seed) if orb.shuffle_labels else pool.images
-        draws = make_draws(images, orb, seed)
-        vectors = _vectors(extractor, rows_used(draws), orb)
-    with stopwatch("searches"):
-        searches = search(images, vectors, draws, orb)
-    with stopwatch("analysis"):
-        found = findings(searches, orb)
+    with claimed(out, "orb") as output:
+        with stopwatch("data"):
+            extractor = Extractor(data.load(store), store, faces, loader, device)
+            dataset = extractor.dataset
+            select(dataset.images, orb)  # too few subjects are refused before detection
+        with stopwatch("faces"):
+            status = pd.Series(extractor.run().faces["status"], dataset.images.index)
+            stop_if_most_fail(Counter(status))
+            repeats = copies(dataset.images, extractor.images["digest"].where(status == "ok"))
+            status = with_statuses(status, faults := [*repeats, *dataset.faults])
+            pool = select(dataset.images, orb, status != "ok")
+            images = shuffled(pool.images, seed) if orb.shuffle_labels else pool.images
+            draws = make_draws(images, orb, seed)
+            vectors = _vectors(extractor, rows_used(draws), orb)
+        with stopwatch("searches"):
+            searches = search(images, vectors, draws, orb)
+        with stopwatch("analysis"):
+            found = findings(searches, orb)
 
-    with writing(folder, config) as draft:
-        with stopwatch("report"):
-            tested = searches.probes.groupby("group")["subject"].nunique()
-            shown = report.faces or dataset.synthetic
-            context = Context(
-                orb,
-                dataset.name,
-                dataset.synthetic,
-                faces,
-                sizes(images).assign(tested=tested),
-                pool.table(),
-                int((status != "ok").sum()),
-                trained_spaces(draws[0], vectors, orb.components) if shown else [],
-            )
-            summary = write_experiment(found, context, draft)
-            table = dataset.images[["path", "subject"]].assign(status=status)
-            table.assign(left_out=pool.reasons()).to_parquet(draft / "images.parquet", index=False)
-        write_results(results(found, context) | {"seconds": stopwatch.seconds}, draft)
-    return Run(folder, [*summary, *dataset.cautions(), *(fault.counted() for fault in faults)])
+        with writing(output, config | {"device": extractor.device}) as draft:
+            with stopwatch("report"):
+                tested = searches.probes.groupby("group")["subject"].nunique()
+                shown = report.faces or dataset.synthetic
+                context = Context(
+                    orb,
+                    dataset.name,
+                    dataset.synthetic,
+                    faces,
+                    sizes(images).assign(tested=tested),
+                    pool.table(),
+                    int((status != "ok").sum()),
+                    trained_spaces(draws[0], vectors, orb.components) if shown else [],
+                )
+                summary = write_experiment(found, context, draft)
+                table = dataset.images[["path", "subject"]].assign(status=status)
+                table.assign(left_out=pool.reasons()).to_parquet(
+                    draft / "images.parquet", index=False
+                )
+            write_results(results(found, context) | {"seconds": stopwatch.seconds}, draft)
+        return Run(
+            output.folder, [*summary, *dataset.cautions(), *(fault.counted() for fault in faults)]
+        )
 
 
 def _vectors(extractor: Extractor, rows: pd.Index, design: OrbDesign) -> Vectors:

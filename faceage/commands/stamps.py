@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from faceage import __version__
-from faceage.extraction.extractor import REVISION, Extractor
+from faceage.extraction.extractor import Extractor
 from faceage.matchers.contract import ImageMatcher
+from faceage.matchers.onnx import Onnx
+from faceage.matchers.onnx_model import model_digest
 from faceage.settings import describe
 from faceage.storage.cache import Cache
 from faceage.storage.digests import file_digest, settings_digest
+from faceage.storage.versions import LIBRARIES, versions
 
 RESUMED = ("evaluate", "train", "embed", "orb", "analyze")  # all their inputs are known beforehand
 
@@ -29,11 +31,13 @@ def stamp(command: str, settings: dict[str, Any]) -> str:
     inputs: list[object] = [*map(file_digest, files)]
     if isinstance(matcher := settings.get("matcher"), ImageMatcher):
         inputs.append(matcher.identity())
+    if isinstance(matcher, Onnx) and _path(matcher.weights).is_file():
+        inputs.append(model_digest(_path(matcher.weights)))  # its tensors may be in other files
     if hasattr(settings.get("data"), "load"):
         cache = Cache.at(settings["cache"])
         images = Extractor(settings["data"].load(cache), cache).images
         inputs.append(images.drop(columns="file").to_csv())
-    return settings_digest(__version__, REVISION, command, described, inputs)[:10]
+    return settings_digest(versions(LIBRARIES), command, described, inputs)[:10]
 
 
 def _path(text: str) -> Path:

@@ -23,11 +23,11 @@ def conclude(folder: Path, records: list[dict[str, Any]]) -> str:
     runs = [Run(folder / record["folder"]) for record in records if "folder" in record]
     table = pd.DataFrame(
         {"run": record["run"], **record["settings"], "status": record["status"]}
-        | {"folder": record.get("folder"), "error": record.get("error")}
+        | {"label": record["label"], "folder": record.get("folder"), "error": record.get("error")}
         | (_figures(Run(folder / record["folder"]).results) if "folder" in record else {})
         for record in records
     )
-    _set_aside(folder)
+    set_aside([folder / SWEEP_TABLE, folder / "comparison"])  # they may be of other jobs
     with atomic(folder / SWEEP_TABLE) as draft:
         write_csv(table, draft)
     shown = table[table.columns.intersection(SHOWN, sort=False)]
@@ -45,11 +45,12 @@ def conclude(folder: Path, records: list[dict[str, Any]]) -> str:
     return "\n\n".join(parts)
 
 
-def _set_aside(folder: Path) -> None:
-    """Move an earlier table and comparison into `earlier/`, since they may be of other jobs."""
-    if old := [path for path in (folder / SWEEP_TABLE, folder / "comparison") if path.exists()]:
-        (folder / "earlier").mkdir(exist_ok=True)
-        place = mkdtemp(prefix=time.strftime("%Y-%m-%d-%H%M%S-"), dir=folder / "earlier")
+def set_aside(paths: list[Path]) -> None:
+    """Move those of these files and folders that exist into `earlier/` beside them."""
+    if old := [path for path in paths if path.exists()]:
+        earlier = old[0].parent / "earlier"
+        earlier.mkdir(exist_ok=True)
+        place = mkdtemp(prefix=time.strftime("%Y-%m-%d-%H%M%S-"), dir=earlier)
         for path in old:
             path.rename(Path(place, path.name))
 

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from faceage.commands.fitting import fit, in_training_share, training_rows
 from faceage.data.dataset import Source
 from faceage.devices.settings import Devices
@@ -14,9 +16,10 @@ from faceage.matchers.trainable import TrainableMatcher
 from faceage.progress import Stopwatch
 from faceage.quality.choice import Quality
 from faceage.quality.rqs import RankedQuality
-from faceage.report.run_folder import Run, choose_folder, write_results, writing
+from faceage.report.run_folder import Run, write_results, writing
 from faceage.settings import describe
 from faceage.storage.cache import Cache
+from faceage.storage.output import claimed, folder_for
 
 
 def train(
@@ -55,30 +58,35 @@ def train(
         trainer.processes == 1 or (matcher is not None and matcher.distributed),
         "Only matcher=cnn trains on several devices.",
     )
-    folder, store, stopwatch = choose_folder(out, "train"), Cache.at(cache), Stopwatch()
-    rank = trainer.rank
-    extractor = Extractor(data.load(store), store, faces, loader, device)
-    offered = in_training_share(extractor.dataset.images, train_share, seed)
-    if matcher is not None:
-        with stopwatch("faces"):
-            rows = training_rows(matcher, extractor, offered)
-        if rank:
-            fit(matcher, extractor, rows, seed, folder, trainer)
-            return Run(folder, [f"Process {rank} is done. Process 0 writes the model."])
+    store, stopwatch = Cache.at(cache), Stopwatch()
 
-    with writing(folder, config) as draft:
-        with stopwatch("training"):
-            if matcher is None:
-                photos = extractor.photos(offered.index[offered])
-                RankedQuality().fit(photos, draft, seed, extractor.device)
-                results = {}
-                summary = [f"Trained the quality measure. Use it with quality.weights={folder}"]
-            else:
-                fitted = fit(matcher, extractor, rows, seed, draft, trainer)
-                counts = {"images": len(rows), "subjects": rows["subject"].nunique()}
-                results = {"counts": counts, **fitted.results()}
-                summary = _summary(fitted, results, folder)
-        write_results(results | {"seconds": stopwatch.seconds}, draft)
+    def offered() -> tuple[Extractor, pd.Series]:
+        extractor = Extractor(data.load(store), store, faces, loader, device)
+        return extractor, in_training_share(extractor.dataset.images, train_share, seed)
+
+    if matcher is not None and trainer.rank:
+        (extractor, chosen), folder = offered(), folder_for(out, "train")
+        fit(matcher, extractor, training_rows(matcher, extractor, chosen), seed, folder, trainer)
+        return Run(folder, [f"Process {trainer.rank} is done. Process 0 writes the model."])
+
+    with claimed(out, "train") as output:
+        (extractor, chosen), folder = offered(), output.folder
+        if matcher is not None:
+            with stopwatch("faces"):
+                rows = training_rows(matcher, extractor, chosen)
+        with writing(output, config | {"device": extractor.device}) as draft:
+            with stopwatch("training"):
+                if matcher is None:
+                    photos = extractor.photos(chosen.index[chosen])
+                    RankedQuality().fit(photos, draft, seed, extractor.device)
+                    results = {}
+                    summary = [f"Trained the quality measure. Use it with quality.weights={folder}"]
+                else:
+                    fitted = fit(matcher, extractor, rows, seed, draft, trainer, output.once_saved)
+                    counts = {"images": len(rows), "subjects": rows["subject"].nunique()}
+                    results = {"counts": counts, **fitted.results()}
+                    summary = _summary(fitted, results, folder)
+            write_results(results | {"seconds": stopwatch.seconds}, draft)
     dataset = extractor.dataset
     return Run(folder, [*summary, *dataset.cautions(), *(f.counted() for f in dataset.faults)])
 

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Literal, Protocol
 
 import pandas as pd
 
@@ -14,6 +14,19 @@ from faceage.storage.cache import Cache
 
 EYES = ["left_eye_x", "left_eye_y", "right_eye_x", "right_eye_y"]
 GROUPS = ["gender", "race"]
+
+
+@dataclass(frozen=True)
+class Population:
+    """The people among whom a subject ID means one person, and where that name comes from."""
+
+    name: str
+    origin: Literal["user", "layout", "folder"] = "user"
+
+    @classmethod
+    def of(cls, given: str | None, folder: Path) -> "Population":
+        """The one that the user named, or else that of the data's folder."""
+        return cls(given) if given else cls(str(folder.resolve()), "folder")
 
 
 @dataclass(frozen=True)
@@ -26,7 +39,7 @@ class Dataset:
     images: pd.DataFrame
     root: Path  # what the paths are relative to
     name: str  # for the report, so no path
-    population: str  # a subject ID means the same person only within one population
+    population: Population
     synthetic: bool = False
     faults: tuple[Fault, ...] = ()  # those that the rows show, with no file opened
     notes: tuple[str, ...] = ()  # on how the table was read

@@ -33,7 +33,8 @@ def read_dates(text: pd.Series, reading: Reading) -> Dates:
     iso = text.str.fullmatch(ISO)
     values = pd.to_datetime(text.where(iso), format="ISO8601", errors="coerce").dt.as_unit("us")
     others = text[~iso].dropna()
-    serials = bool(others.str.fullmatch(SERIAL).any())
+    # Among years or written dates, a number such as 20045 is a typing error and not a day's number.
+    serials = bool(others.str.fullmatch(SERIAL).sum() > text.count() / 2)
     meanings = {cell: _meanings(cell, reading, serials) for cell in others.unique().tolist()}
 
     orders = [reading.date_order] if reading.date_order else ORDERS

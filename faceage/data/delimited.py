@@ -11,12 +11,15 @@ import clevercsv
 import pandas as pd
 import pyarrow as pa
 
-from faceage.data.sheets import HEADER_WITHIN, Sheet
+from faceage.data.sheets import HEADER_WITHIN, Sheet, rows_at_once
 from faceage.errors import FaceageError, require
 
 DELIMITERS = ",;\t|"
 WRAPPED = re.compile(rf'(?:^|[{DELIMITERS}])"[^"]*$')  # a cell that goes on in the next line
 ENCODING_WITHIN = 1 << 25  # bytes
+ERA = chardet.EncodingEra.MODERN_WEB
+# A few names cannot tell these from Windows' Western code page, which is far more common.
+LIKE_WESTERN = ["cp1250", "cp1254", "cp1257", "cp1258", "iso8859-2", "iso8859-9", "iso8859-13"]
 
 
 class Text(Sheet):
@@ -33,12 +36,8 @@ class Text(Sheet):
         require(start.strip(), f"{self.path} is empty.")
         # A few accents would be lost among thousands of plain rows.
         telling = b"".join(line for line in start.splitlines(True) if not line.isascii())
-        encoding = (
-            self.reading.encoding
-            or chardet.detect(telling or start, encoding_era=chardet.EncodingEra.MODERN_WEB)[
-                "encoding"
-            ]
-        )
+        guess = chardet.detect(telling or start, encoding_era=ERA, exclude_encodings=LIKE_WESTERN)
+        encoding = self.reading.encoding or guess["encoding"]
         require(
             encoding,
             f"{self.path} is not text. A workbook's name must end in .xlsx, and a Parquet file's "
@@ -52,6 +51,8 @@ class Text(Sheet):
         with self._text() as text:
             head = io.StringIO(text.read(1 << 20).lstrip("\ufeff"))
         lines = list(islice(head, HEADER_WITHIN)) or [""]
+        self._line_bytes = len(head.getvalue()) / (1 + head.getvalue().count("\n"))
+        self._has_line_feeds = b"\n" in start
         self.first_line = next((line.strip() for line in lines if line.strip()), "")
         _, self._above = self._header_among([re.split(f"[{DELIMITERS}]", line) for line in lines])
         line, self._headed = lines[self._above], True
@@ -64,6 +65,13 @@ class Text(Sheet):
         self.delimiter = (dialect and dialect.delimiter) or marks[0]
         rows = csv.reader(lines[self._above :], delimiter=self.delimiter, skipinitialspace=True)
         self.header = next(rows, [])
+
+    def _sizes(self) -> Iterator[tuple[int, int]]:
+        yield -self._above - self._headed, 0
+        line_end = b"\n" if self._has_line_feeds else b"\r"
+        with pa.input_stream(self.path) as stream:
+            while block := stream.read(1 << 22):
+                yield block.count(line_end), len(block)
 
     def _text(self) -> io.TextIOWrapper:
         return io.TextIOWrapper(pa.input_stream(self.path), self._encoding)
@@ -83,7 +91,7 @@ class Text(Sheet):
                     na_filter=False,
                     skip_blank_lines=False,
                     skipinitialspace=True,
-                    chunksize=size,
+                    chunksize=rows_at_once(size, self._line_bytes),
                 ):
                     require(chunk.index.dtype.kind == "i", f"{self.path}: the first row {advice}")
                     chunk.index += self._above + 1

@@ -2,21 +2,19 @@
 
 import re
 import zipfile
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from faceage.data.dataset import EYES, Dataset
+from faceage.data.dataset import EYES, Dataset, Population
 from faceage.data.listing import listed
 from faceage.errors import FaceageError, require
-from faceage.storage.atomic import shared_folder
-from faceage.storage.cache import Cache
+from faceage.storage.cache import Cache, built_once
 from faceage.storage.download import download
 
 URL = "https://yanweifu.github.io/FG_NET_data/FGNET.zip"
-IMAGES = 1002
+CHECKSUM = "md5:1206978cac3626321b84c22b24cc8d19"
 NAME = re.compile(r"(?P<subject>\d{3})a(?P<age>\d{2})[a-z]?\.jpe?g", re.IGNORECASE)
 PUPILS = [31, 36]  # rows of a .pts file
 
@@ -36,7 +34,7 @@ class FGNet:
             name, marks = NAME.fullmatch(file.name), points.get(file.stem.lower())
             return name.groupdict() | (_pupils(marks) if marks else {}) if name else None
 
-        return listed(root, row_of, "FG-NET", "fgnet", "001A02.JPG")
+        return listed(root, row_of, "FG-NET", Population("fgnet", "layout"), "001A02.JPG")
 
 
 def _pupils(file: Path) -> dict[str, float]:
@@ -48,21 +46,14 @@ def _pupils(file: Path) -> dict[str, float]:
 
 
 def _fetch(cache: Cache) -> Path:
-    folder = cache.folder("downloads") / "FGNET"
-    if not folder.is_dir():
-        otherwise = "unpack it and pass data.path=FOLDER"
-        archive = download(URL, folder.with_suffix(".zip"), verify=_verify, otherwise=otherwise)
-        with shared_folder(folder) as draft, zipfile.ZipFile(archive) as members:
-            members.extractall(draft)
-    return folder
-
-
-def _verify(archive: Path) -> None:
-    """No checksum is published, so check the archive's own, and its number of images."""
-    try:
+    def unpack(folder: Path) -> None:
+        archive = download(
+            URL,
+            cache.folder("downloads") / "FGNET.zip",
+            checksum=CHECKSUM,
+            otherwise="unpack it and pass data.path=FOLDER",
+        )
         with zipfile.ZipFile(archive) as members:
-            require(members.testzip() is None, "the archive is damaged")
-            images = sum(bool(NAME.fullmatch(Path(name).name)) for name in members.namelist())
-    except (zipfile.BadZipFile, zlib.error) as error:
-        raise FaceageError("the file is not a whole zip archive") from error
-    require(images == IMAGES, f"the archive holds {images:,} images, not {IMAGES:,}")
+            members.extractall(folder)
+
+    return built_once(cache.folder("datasets") / "FGNET", unpack)

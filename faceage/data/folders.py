@@ -7,7 +7,7 @@ from pathlib import Path
 
 from PIL import ExifTags, Image
 
-from faceage.data.dataset import Dataset
+from faceage.data.dataset import Dataset, Population
 from faceage.data.dates import YEARS
 from faceage.data.faults import fault
 from faceage.data.listing import listed
@@ -23,7 +23,7 @@ class Folders:
 
     def load(self, cache: Cache) -> Dataset:
         root = Path(self.path).expanduser()
-        population = self.population or str(root.resolve())
+        population = Population.of(self.population, root)
         dataset = listed(root, _row, "the user's folders", population, "SUBJECT/photo.jpg")
         undated = dataset.images["date"].isna()
         if undated.all():

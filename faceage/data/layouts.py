@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from faceage.data.dataset import Dataset
+from faceage.data.dataset import Dataset, Population
 from faceage.data.listing import listed
 from faceage.data.manifest import Manifest
 from faceage.data.sheets import TABLES
@@ -48,9 +48,9 @@ class Morph(Manifest):
                 len(tables) == 1, f"{path} holds {len(tables)} tables. Name MORPH's as data.path."
             )
             path = tables[0]
-        population = self.population or "morph"
-        manifest = replace(self, path=path, population=population, columns=MORPH | self.columns)
-        return replace(Manifest.load(manifest, cache), name="MORPH")
+        dataset = Manifest.load(replace(self, path=path, columns=MORPH | self.columns), cache)
+        population = dataset.population if self.population else Population("morph", "layout")
+        return replace(dataset, name="MORPH", population=population)
 
 
 def _by_name(root: Path, pattern: re.Pattern, name: str, example: str) -> Dataset:
@@ -58,4 +58,6 @@ def _by_name(root: Path, pattern: re.Pattern, name: str, example: str) -> Datase
         found = pattern.fullmatch(path.rpartition("/")[2])
         return found.groupdict() if found else None
 
-    return listed(Path(root).expanduser(), row_of, name, name.lower(), example)
+    return listed(
+        Path(root).expanduser(), row_of, name, Population(name.lower(), "layout"), example
+    )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from faceage.data.dataset import Dataset
+from faceage.data.dataset import Dataset, Population
 from faceage.data.manifest import dataset_of
 from faceage.data.tables import Table
 from faceage.errors import require
@@ -42,7 +42,7 @@ def listed(
     root: Path,
     row_of: Callable[[str, Path], dict | None],
     name: str,
-    population: str,
+    population: Population,
     example: str,
 ) -> Dataset:
     """`row_of` gives a file's columns from its path and the file, or None if it does not belong."""

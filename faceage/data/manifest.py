@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from faceage.data.consistency import BAD_DATES, OLDEST, lookalike_ids, settle_ages, settle_groups
-from faceage.data.dataset import EYES, GROUPS, Dataset
+from faceage.data.dataset import EYES, GROUPS, Dataset, Population
 from faceage.data.faults import Fault
 from faceage.data.reading import Reading
 from faceage.data.tables import Table
@@ -50,7 +50,7 @@ class Manifest(Reading):
         root = Path(self.root).expanduser() if self.root else path.parent
         table = Table.read(path, COLUMNS, self)
         require(root.is_dir(), f"data.root={root} is not a folder.")
-        population = self.population or str(path.resolve().parent)
+        population = Population.of(self.population, path.resolve().parent)
         return dataset_of(table, root, "the supplied photographs", population)
 
 
@@ -64,13 +64,13 @@ class Frame:
 
     def load(self, cache: Cache) -> Dataset:
         root = Path(self.root).expanduser()
-        population = self.population or str(root.resolve())
-        return dataset_of(
-            Table(self.table, "The table"), root, "the supplied photographs", population
-        )
+        names = Reading().names(self.table.columns, COLUMNS)
+        table = Table(self.table.set_axis(names, axis=1), "The table")
+        population = Population.of(self.population, root)
+        return dataset_of(table, root, "the supplied photographs", population)
 
 
-def dataset_of(table: Table, root: Path, name: str, population: str) -> Dataset:
+def dataset_of(table: Table, root: Path, name: str, population: Population) -> Dataset:
     """The data set that a table of images describes, with the faults that a run works around."""
     images, faults = _parse(table)
     dataset = Dataset(

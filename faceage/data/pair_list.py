@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from faceage.data.dataset import Dataset
+from faceage.data.dataset import Dataset, Population
 from faceage.data.sheets import TABLES
 from faceage.data.tables import Table
 from faceage.errors import require
@@ -56,9 +56,9 @@ def read_pairs(file: Path, images: Path | None = None, population: str | None = 
     subjects, named = _subjects(table, pairs)
     pairs[SUBJECTS] = np.column_stack([pairs[side].map(subjects) for side in PATHS])
     rows = subjects.rename_axis("path").reset_index(name="subject").assign(date=pd.NaT, age=np.nan)
-    dataset = Dataset(
-        rows, root, "the pair list", population or str(root.resolve()), prescribed=True
-    )
+    # IDs that were made up here are nobody else's.
+    people = Population.of(population, root) if named else Population("an unnamed pair list")
+    dataset = Dataset(rows, root, "the pair list", people, prescribed=True)
     return PairList(pairs, dataset, named)
 
 

@@ -57,7 +57,7 @@ class ScoreFile:
         sheet = self._opened
         if isinstance(sheet, Text) and not self.has_header:
             sheet.without_header(self._bare_columns(sheet.first_line))
-        sheet.names = list(map(_ours, sheet.names))
+        sheet.names = _ours(sheet.names)
         require("score" in sheet.names, no_column(self.path, ["score"], sheet.header))
         return sheet
 
@@ -79,7 +79,7 @@ class ScoreFile:
     @property
     def is_labeled(self) -> bool:
         """Whether each row says if it is genuine or an impostor."""
-        return set(SUBJECTS) <= set(self.columns) or "genuine" in self.columns
+        return _has_labels(self.columns)
 
     def chunks(self, *, everything: bool = False) -> Iterator[pd.DataFrame]:
         """Rows indexed by row number, with `score` as a number, NaN for a failure to acquire.
@@ -120,20 +120,34 @@ class ScoreFile:
 
 def frame_table(frame: pd.DataFrame, source: str, reading: Reading = Reading()) -> Table:
     """Scores in memory, with their columns in this project's words."""
-    frame = frame.set_axis(list(map(_ours, reading.names(frame.columns, COLUMNS))), axis=1)
+    frame = frame.set_axis(_ours(reading.names(frame.columns, COLUMNS)), axis=1)
     require("score" in frame, no_column(source, ["score"], frame.columns))
     return Table(frame, source, 1, reading, floats=["score"])
 
 
-def impostor_frame(
-    frame: pd.DataFrame, distance: bool, reading: Reading = Reading()
+def scored_frame(
+    frame: pd.DataFrame, source: str, distance: bool, reading: Reading = Reading()
 ) -> pd.DataFrame:
-    """Impostor scores in memory, in the form of `ScoreFile.chunks`."""
-    return _checked(frame_table(frame, "The table of impostors", reading), distance)
+    """Scores in memory, in the form of `ScoreFile.chunks`."""
+    return _checked(frame_table(frame, source, reading), distance)
 
 
-def _ours(name: str) -> str:
-    return ALIASES.get(name, name.replace("bio_ref_", "enroll_"))
+def is_labeled(scores: ScoreFile | pd.DataFrame, reading: Reading) -> bool:
+    """Whether each row of a file or a data frame says if it is genuine or an impostor."""
+    if isinstance(scores, ScoreFile):
+        return scores.is_labeled
+    return _has_labels(_ours(reading.names(scores.columns, COLUMNS)))
+
+
+def _has_labels(columns: list[str]) -> bool:
+    return set(SUBJECTS) <= set(columns) or "genuine" in columns
+
+
+def _ours(names: list[str]) -> list[str]:
+    """Beside one of a pair's two subjects, a plain `subject` is the other."""
+    names = [ALIASES.get(name, name.replace("bio_ref_", "enroll_")) for name in names]
+    lacking = [side for side in SUBJECTS if side not in names]
+    return [lacking[0] if name == "subject" and len(lacking) == 1 else name for name in names]
 
 
 def _fields(line: str) -> list[str]:

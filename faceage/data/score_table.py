@@ -1,5 +1,6 @@
 """Make a genuine-score table from a user's scores, with lapses, dates or ages."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import pandas as pd
@@ -7,13 +8,21 @@ import pandas as pd
 from faceage.data.consistency import OLDEST
 from faceage.data.dataset import GROUPS
 from faceage.data.reading import Reading
-from faceage.data.score_files import DATES, NUMBERS, ScoreFile, frame_table
+from faceage.data.score_files import (
+    DATES,
+    NUMBERS,
+    ScoreFile,
+    frame_table,
+    is_labeled,
+    scored_frame,
+)
 from faceage.data.tables import Table, require_room
 from faceage.data.timeline import YEAR, calendar_years
 from faceage.errors import require
 
 SEARCH = ["rank", "best_impostor", "gallery"]
 TEXT = [f"{side}_{name}" for side in ("enroll", "probe") for name in ("path", "key", "sha256")]
+IN_MEMORY = "The table of scores"
 SUMMARIES = ["total", "totals", "grand total", "sum", "average", "mean"]
 
 
@@ -25,12 +34,17 @@ def read_genuine(
     Scores that name no subject are each taken to be of a different one. `reading` is for a data
     frame, since a file has its own.
     """
-    if isinstance(scores, pd.DataFrame):
-        table = frame_table(scores, "The table of scores", reading)
+    if isinstance(scores, pd.DataFrame) and is_labeled(scores, reading):
+        rows = _genuine_rows([scored_frame(scores, IN_MEMORY, False, reading)], IN_MEMORY)
+        table = Table(rows, IN_MEMORY, None, reading)
+    elif isinstance(scores, pd.DataFrame):
+        table = frame_table(scores, IN_MEMORY, reading)
     elif scores.has_header and not scores.is_labeled:
         table = Table.of(scores.sheet)
     else:
-        table = _from_lines(replace(scores, distance=False))
+        rows = _genuine_rows(replace(scores, distance=False).chunks(everything=True), scores.path)
+        semicolons = scores.sheet.delimiter == ";"
+        table = Table(rows, str(scores.path), None, scores.reading, semicolons=semicolons)
     table.need("subject")
     subjects = table.cells["subject"]
     last = (subjects.index == subjects.index[-1]) & ~subjects.duplicated()
@@ -58,20 +72,21 @@ def read_genuine(
     return genuine.sort_values(order, ignore_index=True)
 
 
-def _from_lines(file: ScoreFile) -> Table:
-    parts = []
-    for chunk in file.chunks(everything=True):
-        parts.append(chunk[chunk.pop("genuine")] if file.is_labeled else chunk)
-        require_room(sum(map(len, parts)), file.path)
-    require(any(map(len, parts)), f"{file.path} has no genuine comparison.")
+def _genuine_rows(chunks: Iterable[pd.DataFrame], source: object) -> pd.DataFrame:
+    """Of rows that may be of both kinds, the genuine ones, under a genuine table's names."""
+    parts, size = [], 0
+    for chunk in chunks:
+        parts.append(chunk[chunk.pop("genuine")] if "genuine" in chunk else chunk)
+        size += parts[-1].memory_usage().sum()
+        require_room(sum(map(len, parts)), size, source)
+    require(any(map(len, parts)), f"{source} has no genuine comparison.")
     rows = pd.concat(parts)
     shared = [name for name in ("subject", *GROUPS) if name not in rows]
     rows = rows.rename(columns={f"probe_{name}": name for name in shared})
     if "subject" not in rows:
         rows = rows[["score"]].assign(subject=rows.index)
     unused = ["enroll_subject", *(f"enroll_{group}" for group in GROUPS)]
-    rows, semicolons = rows.drop(columns=unused, errors="ignore"), file.sheet.delimiter == ";"
-    return Table(rows, str(file.path), None, file.reading, semicolons=semicolons)
+    return rows.drop(columns=unused, errors="ignore")
 
 
 def failure_code(scores: pd.Series, given: float | None, sign: int) -> float:

@@ -1,15 +1,15 @@
-"""Find the header and the rows of a table, and read those of a workbook or a Parquet file."""
+"""Find the header and the rows of a table, and read those of a Parquet file."""
 
 import csv
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet
-from python_calamine import CalamineError, CalamineWorkbook
 
 from faceage.data.reading import Reading
 from faceage.errors import FaceageError, require
@@ -19,7 +19,8 @@ WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"}
 TABLES = {".csv", ".tsv", *PARQUET, *WORKBOOKS}
 HEADER_WITHIN = 100  # rows
 MOST_COLUMNS = 10_000
-MOST_WORKBOOK_BYTES = 200_000_000
+SAMPLE_ROWS = 4096
+BYTES_AT_ONCE = 1 << 26
 
 
 class Sheet(ABC):
@@ -54,9 +55,16 @@ class Sheet(ABC):
         )
         return [text] if self.guessed_encoding else []
 
-    def declared_rows(self) -> int:
-        """The number of rows, if the file states it."""
-        return 0
+    def measure(self) -> Iterator[tuple[int, int]]:
+        """The rows and the unpacked bytes so far, again and again, in a pass that keeps nothing."""
+        rows = size = 0
+        with self._explained():
+            for more_rows, more_bytes in self._sizes():
+                rows, size = rows + more_rows, size + more_bytes
+                yield rows, size
+
+    @abstractmethod
+    def _sizes(self) -> Iterator[tuple[int, int]]: ...
 
     @abstractmethod
     def _open(self) -> None: ...
@@ -80,61 +88,32 @@ class Sheet(ABC):
                 f"{self.path} has characters that do not fit its encoding. Save it as UTF-8, or "
                 "name the encoding, as in data.encoding=cp1252."
             ) from error
-        except (ValueError, OSError, csv.Error, CalamineError, pa.ArrowException) as error:
+        except (ValueError, OSError, csv.Error, pa.ArrowException) as error:
             raise FaceageError(f"{self.path} cannot be read as a table: {error}".strip()) from error
 
 
-class Workbook(Sheet):
-    """The one sheet of a workbook that has the table."""
-
-    def _open(self) -> None:
-        require(
-            self.path.stat().st_size <= MOST_WORKBOOK_BYTES,
-            f"{self.path} is over the limit of {MOST_WORKBOOK_BYTES // 10**6} MB for a workbook. "
-            "Save it as CSV.",
-        )
-        with CalamineWorkbook.from_path(self.path) as book:
-            titles = [name for name in book.sheet_names if self.reading.sheet in (None, name)]
-            require(titles, f"data.sheet must be one of: {', '.join(book.sheet_names)}.")
-            sheets = [book.get_sheet_by_name(title, load_merged_cells=False) for title in titles]
-            grids = {sheet.name: sheet.to_python(skip_empty_area=False) for sheet in sheets}
-        found = {
-            title: self._header_among([list(map(_shown, row)) for row in rows[:HEADER_WITHIN]])
-            for title, rows in grids.items()
-            if rows
-        }
-        require(found, f"{self.path} is empty.")
-        most = max(names for names, _ in found.values())
-        best = [title for title, (names, _) in found.items() if names == most]
-        require(
-            len(best) == 1 or not most,
-            f"{self.path} has a table on each of the sheets {', '.join(best)}. Choose one, as in "
-            f"data.sheet={best[0]}.",
-        )
-        rows, at = grids[best[0]], found[best[0]][1]
-        self.header, self._rows, self._first = list(map(_shown, rows[at])), rows[at + 1 :], at + 2
-
-    def _chunks(self, size: int, places: list[int]) -> Iterator[pd.DataFrame]:
-        cells = {at: [_shown(row[at]) for row in self._rows] for at in places}
-        yield pd.DataFrame(cells, pd.RangeIndex(len(self._rows)) + self._first, dtype="str")
-
-
-def _shown(cell: object) -> str:
-    """A workbook holds the ID 7 as 7.0."""
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
-
-
 class Parquet(Sheet):
-    def declared_rows(self) -> int:
-        return parquet.read_metadata(self.path).num_rows
+    def _sizes(self) -> Iterator[tuple[int, int]]:
+        with parquet.ParquetFile(self.path) as file:
+            yield file.metadata.num_rows, 0
+            # The metadata counts a repeated text once, so the rows themselves are measured.
+            for batch in file.iter_batches(SAMPLE_ROWS):
+                yield 0, batch.nbytes
 
     def _open(self) -> None:
         names = parquet.read_schema(self.path).names
         self.header = ["" if name.startswith("__index_level_") else name for name in names]
 
     def _chunks(self, size: int, places: list[int]) -> Iterator[pd.DataFrame]:
-        row = 1
+        row, columns = 1, [self.header[at] for at in places]
         with parquet.ParquetFile(self.path) as file:
-            for batch in file.iter_batches(size, columns=[self.header[at] for at in places]):
+            for sample in islice(file.iter_batches(SAMPLE_ROWS, columns=columns), 1):
+                size = rows_at_once(size, sample.nbytes / max(1, len(sample)))
+            for batch in file.iter_batches(size, columns=columns):
                 chunk = batch.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
                 yield chunk.set_axis(pd.RangeIndex(row, row := row + len(chunk)))
+
+
+def rows_at_once(most: int, row_bytes: float) -> int:
+    """How many rows to read in one chunk: fewer than `most` if they are long."""
+    return max(1, min(most, int(BYTES_AT_ONCE / max(1, row_bytes))))

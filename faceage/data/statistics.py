@@ -14,8 +14,11 @@ def eye_distance(images: pd.DataFrame) -> pd.Series:
     return np.hypot(right_x - left_x, right_y - left_y)
 
 
-def statistics(images: pd.DataFrame) -> dict[str, float]:
-    """Each statistic that the columns allow, by its label. The images are `in_order`."""
+def statistics(images: pd.DataFrame, min_group: int = 1) -> dict[str, float]:
+    """Each statistic that the columns allow, by its label. The images are `in_order`.
+
+    A group of fewer than `min_group` subjects is left out.
+    """
     by_subject = images.groupby("subject")
     sizes, spans = by_subject.size(), by_subject["lapse_years"].max()
     values = {
@@ -34,13 +37,14 @@ def statistics(images: pd.DataFrame) -> dict[str, float]:
     }
     for group in images.columns.intersection(GROUPS):
         levels = by_subject[group].first().fillna("unknown")
-        for level, share in levels.value_counts(normalize=True).sort_index().items():
-            values[f"{group.capitalize()}: {level} (% of subjects)"] = 100 * share
+        for level, count in levels.value_counts().sort_index().items():
+            if count >= min_group:
+                values[f"{group.capitalize()}: {level} (% of subjects)"] = 100 * count / len(levels)
     values["Mean eye distance (pixels)"] = eye_distance(images).mean()
     return {label: float(value) for label, value in values.items() if pd.notna(value)}
 
 
-def score_statistics(genuine: pd.DataFrame) -> dict[str, float]:
+def score_statistics(genuine: pd.DataFrame, min_group: int = 1) -> dict[str, float]:
     """The same for a genuine-score table, which implies an enrollment image for each subject."""
     known = genuine.reindex(columns=["subject", "lapse_years", "enroll_age", "probe_age"])
     known = known.join(genuine[genuine.columns.intersection(GROUPS)]).assign(path="")
@@ -52,4 +56,4 @@ def score_statistics(genuine: pd.DataFrame) -> dict[str, float]:
         ],
         ignore_index=True,
     )
-    return statistics(images)
+    return statistics(images, min_group)

@@ -12,7 +12,8 @@ from faceage.data.delimited import Text
 from faceage.data.labels import UNKNOWN, levels
 from faceage.data.numerals import read_numbers
 from faceage.data.reading import Reading, plain
-from faceage.data.sheets import PARQUET, WORKBOOKS, Parquet, Sheet, Workbook
+from faceage.data.sheets import PARQUET, WORKBOOKS, Parquet, Sheet
+from faceage.data.workbooks import Workbook
 from faceage.errors import FaceageError, require
 
 ROWS_NAMED = 8
@@ -29,8 +30,12 @@ def name_rows(rows: pd.Index) -> str:
     return f"row{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:ROWS_NAMED]))}{more}"
 
 
-def require_room(rows: int, source: object) -> None:
-    """Refuse a table that is too long to hold in memory."""
+def require_room(rows: int, size: int, source: object) -> None:
+    """Refuse a table with too many rows, or too many bytes, to hold in memory."""
+    require(
+        size <= MOST_BYTES,
+        f"{source} is over the limit of {MOST_BYTES / 10**9:g} GB for a table, once unpacked.",
+    )
     require(rows <= MOST_ROWS, f"{source} has more rows than the limit of {MOST_ROWS:,}.")
 
 
@@ -86,15 +91,9 @@ class Table:
     @classmethod
     def of(cls, sheet: Sheet) -> "Table":
         """All of a sheet, if it is within the limits."""
-        require(
-            sheet.path.stat().st_size <= MOST_BYTES,
-            f"{sheet.path} is over the limit of {MOST_BYTES // 10**9} GB for a table.",
-        )
-        require_room(sheet.declared_rows(), sheet.path)
-        chunks: list[pd.DataFrame] = []
-        for chunk in sheet.chunks(1 << 19):
-            chunks.append(chunk)
-            require_room(sum(map(len, chunks)), sheet.path)
+        for rows, size in sheet.measure():
+            require_room(rows, size, sheet.path)
+        chunks = list(sheet.chunks(1 << 19))
         require(chunks, f"{sheet.path} has no rows.")
         semicolons = sheet.delimiter == ";"
         table = cls(pd.concat(chunks), str(sheet.path), None, sheet.reading, semicolons=semicolons)

@@ -1,6 +1,7 @@
 """The Lightning trainer for one device, or for several through DDP."""
 
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -11,10 +12,12 @@ from lightning.pytorch.plugins.environments import (
     TorchElasticEnvironment,
 )
 from lightning.pytorch.strategies import DDPStrategy
+from torch.multiprocessing import ProcessRaisedException
 
+from faceage.devices.precision import full_float32
 from faceage.devices.settings import Devices
 from faceage.devices.trainer import quiet_lightning, trainer_on
-from faceage.errors import require
+from faceage.errors import FaceageError, require
 
 
 class _Spawned(DDPStrategy):
@@ -24,9 +27,23 @@ class _Spawned(DDPStrategy):
         super().__init__(start_method="spawn")
 
     def setup_environment(self) -> None:
-        self._quiet = ExitStack()  # a worker inherits no log levels, and ends with the loop
-        self._quiet.enter_context(quiet_lightning())
+        self._settings = ExitStack()  # a worker inherits none of these, and ends with the loop
+        self._settings.enter_context(quiet_lightning())
+        self._settings.enter_context(full_float32())
         super().setup_environment()
+
+
+@contextmanager
+def errors_of_workers() -> Iterator[None]:
+    """Raise a spawned worker's `FaceageError` or `OSError` as a message, not as its traceback."""
+    try:
+        yield
+    except ProcessRaisedException as error:
+        for kind in (FaceageError, OSError):
+            _, name, message = str(error).rpartition(f"{kind.__name__}: ")
+            if name:
+                raise FaceageError(message.strip()) from error
+        raise
 
 
 def trainer_across(device: str, devices: Devices, plugins: list[Any], **options: Any) -> Trainer:

@@ -1,9 +1,9 @@
-"""Which device a command uses, and how many."""
+"""How many devices a command uses, and which of their processes this is."""
 
 import os
 from dataclasses import dataclass
 
-from faceage.errors import FaceageError, require
+from faceage.errors import require
 
 # The variables in which each launcher gives the number of processes, and this one's rank.
 LAUNCHERS = {"torchrun": ("WORLD_SIZE", "RANK"), "srun": ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID")}
@@ -48,18 +48,3 @@ class Devices:
     def rank(self) -> int:
         """Which copy of the command this is. Only copy 0 writes results."""
         return int(os.environ[LAUNCHERS[self.launcher][1]]) if self.launcher else 0
-
-
-def resolve_device(name: str) -> str:
-    """The torch device for `auto`, or the one named once it is known to exist."""
-    import torch
-
-    counts = {"cuda": torch.cuda.device_count(), "mps": torch.mps.device_count(), "cpu": 1}
-    if name == "auto":
-        return next(kind for kind, count in counts.items() if count)
-    try:
-        device = torch.device(name)
-    except RuntimeError as error:
-        raise FaceageError(f"device is {name!r}; choose auto, cpu, cuda, cuda:N or mps.") from error
-    require((device.index or 0) < counts.get(device.type, 0), f"This machine has no device {name}.")
-    return name

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from faceage.data.dataset import EYES, Dataset
-from faceage.devices.settings import Devices, resolve_device
+from faceage.devices.choice import resolve_device
+from faceage.devices.settings import Devices
 from faceage.errors import require
 from faceage.extraction.loading import Batches, Source, digest_files
 from faceage.extraction.settings import Faces, Loader
@@ -21,7 +22,6 @@ from faceage.settings import describe
 from faceage.storage.cache import Cache, Shelf
 
 ABSENT = {Status.MISSING.value, Status.UNREADABLE.value}  # stand in for the digest of such a file
-REVISION = 3  # of decoding, detection and cropping: raise it with any change to their results
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Extractor:
 
     def fingerprint(self) -> object:
         """All that a face's position depends on, besides the image."""
-        return [REVISION, self.faces.cropped, self.device.partition(":")[0]]
+        return [self.faces.cropped, self.device.partition(":")[0]]
 
     def run(
         self,
@@ -63,33 +63,26 @@ class Extractor:
         rows: pd.Index | None = None,
         devices: Devices = Devices(),
     ) -> Extracted:
-        """Find the faces of these rows, or of all, and give their crops to each reader.
-
-        Of processes that `srun` or `torchrun` started, all but the first end once they have helped.
-        """
+        """Find the faces of these rows, or of all, and give their crops to each reader."""
         sources = self._sources(rows)
-        keys = [source.key for source in sources]
-        absent = Counter(key for key in keys if key in ABSENT)
-        stop_if_most_fail(absent + Counter(ok=len(keys) - absent.total()))
-        files = {
-            key: source for key, source in zip(keys, sources, strict=True) if key not in ABSENT
-        }
-        ledgers = [Ledger(self._shelf(reader), set(files)) for reader in readers]
-        faces = Ledger(Shelf(self.cache.entry("faces", self.fingerprint())), set(files))
-        work = Work(files, faces, not self.faces.cropped, list(zip(readers, ledgers, strict=True)))
+        work = self._work(readers, sources)
         if devices.launcher:  # every process must take part, so none may wait for another's lock
             self._predict(work, devices)
-            if devices.rank:
-                raise SystemExit(0)
         if work.pending():
-            with work.claimed(self.dataset.population):
+            with work.claimed(self.dataset.population.name):
                 if devices.processes > 1 and not devices.launcher and work.pending():
                     self._predict(work, devices)
                 if work.pending():
                     self._predict(work, Devices())
 
-        found = [faces.rows[key] if key in files else face(Status(key)) for key in keys]
-        return Extracted(np.array(found, FACE), [_gather(out.rows, keys) for out in ledgers])
+        keys = [source.key for source in sources]
+        faces = [work.faces.rows[key] if key in work.files else face(Status(key)) for key in keys]
+        arrays = [_gather(ledger.rows, keys) for _, ledger in work.readers]
+        return Extracted(np.array(faces, FACE), arrays)
+
+    def contribute(self, readers: Sequence[Reader], devices: Devices) -> None:
+        """As a later process of `srun` or `torchrun`, put a share of the results in the cache."""
+        self._predict(self._work(readers, self._sources(None)), devices)
 
     def crops(self, crop: Crop, rows: pd.Index) -> np.ndarray:
         """The crops of these rows, as uint8 RGB (n, height, width, 3)."""
@@ -102,8 +95,18 @@ class Extractor:
             zip((source.key for source in sources), self.run(rows=rows).faces, strict=True)
         )
         found = {source.key: source for source in sources if faces[source.key]["status"] == "ok"}
-        for batch in Batches(found, self.loader.batch_on("cpu"), self.loader.threads):
+        items, size = list(found.items()), self.loader.batch_on("cpu")
+        batches = [dict(items[start : start + size]) for start in range(0, len(items), size)]
+        for batch in Batches(batches, self.loader.threads):
             yield from ((p, faces[key]) for key, p in batch.items() if isinstance(p, Photo))
+
+    def _work(self, readers: Sequence[Reader], sources: list[Source]) -> Work:
+        absent = Counter(source.key for source in sources if source.key in ABSENT)
+        stop_if_most_fail(absent + Counter(ok=len(sources) - absent.total()))
+        files = {source.key: source for source in sources if source.key not in ABSENT}
+        faces = Ledger(Shelf(self.cache.entry("faces", self.fingerprint())), set(files))
+        ledgers = [(reader, Ledger(self._shelf(reader), set(files))) for reader in readers]
+        return Work(files, faces, not self.faces.cropped, ledgers)
 
     def _predict(self, work: Work, devices: Devices) -> None:
         from faceage.extraction.predict import predict  # Lightning takes seconds to import

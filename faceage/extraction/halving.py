@@ -22,7 +22,12 @@ class Halving:
             try:
                 rows.extend(self._function(part))
                 done += len(part)
-            except torch.OutOfMemoryError as error:
+            except RuntimeError as error:
+                # MPS has no error type of its own for this.
+                if not isinstance(error, torch.OutOfMemoryError) and "out of memory" not in str(
+                    error
+                ):
+                    raise
                 if len(part) == 1:
                     raise FaceageError(
                         "The device has too little free memory for one image. Try device=cpu."

@@ -48,9 +48,8 @@ def digest_files(files: list[Path], loader: Loader) -> list[str | Status]:
 class Batches:
     """The decoded images by key, in order."""
 
-    def __init__(self, files: dict[str, Source], size: int, threads: int) -> None:
-        items = list(files.items())
-        self._parts = [items[at : at + size] for at in range(0, len(items), size)] or [[]]
+    def __init__(self, batches: list[dict[str, Source]], threads: int) -> None:
+        self._parts = [list(batch.items()) for batch in batches] or [[]]
         self._threads = threads
 
     def __len__(self) -> int:

@@ -9,12 +9,11 @@ from typing import Any
 import torch
 from lightning.pytorch import LightningModule
 from threadpoolctl import threadpool_limits
-from torch.multiprocessing import ProcessRaisedException
 
-from faceage.devices.processes import trainer_across
+from faceage.devices.precision import full_float32
+from faceage.devices.processes import errors_of_workers, trainer_across
 from faceage.devices.settings import Devices
 from faceage.devices.trainer import quiet_lightning
-from faceage.errors import FaceageError
 from faceage.extraction.loading import Batch, Batches
 from faceage.extraction.settings import Loader
 from faceage.extraction.step import Step
@@ -40,19 +39,19 @@ class Extraction(LightningModule):
 
     def setup(self, stage: str) -> None:
         self._device_name = str(self.trainer.strategy.root_device)
-        self._share = self._work.pending(self.trainer.global_rank, self.trainer.world_size)
+        size, trainer = self._loader.batch_on(self._device_name), self.trainer
+        self._batches = self._work.batches(size, trainer.global_rank, trainer.world_size)
         self._open = ExitStack()
         self._open.callback(self._work.save)  # however the run ends
 
     def predict_dataloader(self) -> Iterable[Batch]:
-        files = {key: self._work.files[key] for key in self._share}
-        return Batches(files, self._loader.batch_on(self._device_name), self._loader.threads)
+        return Batches(self._batches, self._loader.threads)
 
     def on_predict_start(self) -> None:
         total, cores = len(self._work.pending()), torch.get_num_threads()
         quiet = total < 100 or not self.trainer.is_global_zero
         self._advance = self._open.enter_context(
-            working(f"Reading {total:,} images", len(self._share), quiet=quiet)
+            working(f"Reading {total:,} images", sum(map(len, self._batches)), quiet=quiet)
         )
         shareable = all(getattr(reader, "thread_safe", False) for reader, _ in self._work.readers)
         self._lanes = min(cores, MOST_LANES) if shareable and self._device_name == "cpu" else 1
@@ -102,13 +101,8 @@ class Extraction(LightningModule):
 def predict(work: Work, loader: Loader, device: str, devices: Devices) -> None:
     """Do the pending work. What other processes did is then on the shelves, not in the ledgers."""
     module = Extraction(work, loader)
-    with quiet_lightning():
+    with quiet_lightning(), errors_of_workers(), full_float32():
         try:
             trainer_across(device, devices, []).predict(module, return_predictions=False)
-        except ProcessRaisedException as error:
-            _, ours, message = str(error).rpartition(f"{FaceageError.__name__}: ")
-            if not ours:
-                raise
-            raise FaceageError(message.strip()) from error
         finally:
             module.close()

@@ -67,14 +67,27 @@ class Work:
     detect: bool
     readers: list[tuple[Reader, Ledger]] = field(default_factory=list)
 
-    def pending(self, rank: int = 0, processes: int = 1) -> list[str]:
-        """One process's images that lack a result, by key, so that row order changes nothing."""
-        return [
+    def pending(self) -> set[str]:
+        """The keys of the images that lack a result."""
+        return {
             key
-            for key in sorted(self.files)[rank::processes]
+            for key in self.files
             if (face := self.faces.rows.get(key)) is None
             or (face["status"] == "ok" and any(key not in out.rows for _, out in self.readers))
+        }
+
+    def batches(self, size: int, rank: int = 0, processes: int = 1) -> list[dict[str, Source]]:
+        """One process's pending images, in batches.
+
+        The last bits of a network's output depend on the batch. So an image's batch follows from
+        its key's place among all the keys, and is the same in any row order and after a kill.
+        """
+        share, pending = sorted(self.files)[rank::processes], self.pending()
+        batches = [
+            {key: self.files[key] for key in share[start : start + size] if key in pending}
+            for start in range(0, len(share), size)
         ]
+        return [batch for batch in batches if batch]
 
     @property
     def ledgers(self) -> list[Ledger]:

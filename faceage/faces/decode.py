@@ -1,6 +1,7 @@
 """Decode an image file to upright 8-bit RGB, no larger than the work needs."""
 
 import io
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -17,6 +18,9 @@ FORMATS = ["JPEG", "PNG", "TIFF", "BMP", "PPM", "WEBP", "JPEG2000", "GIF"]
 MAX_PIXELS = 150_000_000
 WHITES = [2**bits - 1 for bits in (1, 8, 10, 12, 14, 16)]
 WORKING_SIDE = 1000  # a large image is reduced, but its longer side stays above this
+
+# Pillow warns about images over its own, lower limit. Ours is checked before any is decoded.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 class Undecodable(Exception):

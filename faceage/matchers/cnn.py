@@ -16,7 +16,7 @@ from faceage.errors import require
 from faceage.faces.crop import Crop
 from faceage.matchers.backbones import DIMENSIONS, Backbone
 from faceage.matchers.contract import Card
-from faceage.matchers.facenet import fold_batch_norms
+from faceage.matchers.fusion import fold_batch_norms
 from faceage.matchers.network import NetworkMatcher, load_strictly, training_precision
 from faceage.matchers.trainable import TrainableMatcher, TrainingSet
 from faceage.storage.cache import Cache
@@ -32,6 +32,7 @@ class CNN(TrainableMatcher, NetworkMatcher):
     kind = "cnn"
     distributed = True
     learned_with = ("backbone", "crop", "margin", "augmentation", "training")
+    recorded = (*TrainableMatcher.recorded, "normalization", "pretrained", "metrics")
 
     weights: Path | None = None
     precision: str = "auto"
@@ -67,7 +68,8 @@ class CNN(TrainableMatcher, NetworkMatcher):
         precision = training_precision(self.training.precision, training.device)
         workspace = self._workspace(training, precision)
         # The lock is per rank, so that a second run of the same command waits for the first.
-        with FileLock(f"{workspace}-{training.devices.rank}.lock"), torch.random.fork_rng([]):
+        lock = FileLock(f"{workspace}-{training.devices.rank}.lock")
+        with lock, torch.random.fork_rng([]):
             learner = self.learner(training)
             outcome = loop.run(learner, workspace, training.device, training.devices, precision)
             if outcome is None:
@@ -84,8 +86,24 @@ class CNN(TrainableMatcher, NetworkMatcher):
                 settled.save(arrays, training, place, **facts, metrics=trained.metrics)
             if (workspace / loop.LOGS).is_dir():
                 shutil.copytree(workspace / loop.LOGS, folder / loop.LOGS, dirs_exist_ok=True)
-            shutil.rmtree(workspace)
+
+        def discard_checkpoint() -> None:
+            with lock:
+                shutil.rmtree(workspace, ignore_errors=True)
+
+        if training.once_saved is None:
+            discard_checkpoint()
+        else:
+            training.once_saved.append(discard_checkpoint)
         return self.with_weights(folder)
+
+    def at_defaults(self) -> Self:
+        return type(self)(crop=self.backbone.design.crop)
+
+    def learned_settings(self) -> dict[str, Any]:
+        """A saved model keeps only the name of its pretrained file."""
+        pretrained = self.backbone.pretrained and Path(self.backbone.pretrained).name
+        return super().learned_settings() | {"backbone.pretrained": pretrained}
 
     def learner(self, training: TrainingSet) -> Any:
         """The Lightning module, with its data module as `data`, as the seed starts them."""

@@ -10,7 +10,7 @@ from torch import nn
 from faceage.errors import require
 from faceage.faces.crop import Crop
 from faceage.matchers.contract import Card
-from faceage.matchers.fusion import can_fuse, fused
+from faceage.matchers.fusion import can_fuse, fold_batch_norms, fused
 from faceage.matchers.network import NetworkMatcher, load_strictly, read_tensors
 from faceage.storage.cache import Cache
 from faceage.storage.digests import file_digest
@@ -21,17 +21,11 @@ RELEASE_URL = "https://github.com/timesler/facenet-pytorch/releases/download/v2.
 
 @dataclass(frozen=True)
 class Release:
-    """A published weights file. One with no known checksum is verified by loading it."""
+    """A published weights file."""
 
     file: str
     training_set: str
-    sha256: str | None = None
-
-    def verify(self, path: Path) -> None:
-        if self.sha256:
-            require(file_digest(path) == self.sha256, "its checksum is wrong")
-        else:
-            load_inception(path)
+    sha256: str
 
 
 RELEASES = {
@@ -40,7 +34,11 @@ RELEASES = {
         "VGGFace2",
         "281cebca8662831adb987a874bdcb36e73f5b1c6dc5ee5878f305e985625d99b",
     ),
-    "casia-webface": Release("20180408-102900-casia-webface.pt", "CASIA-WebFace"),
+    "casia-webface": Release(
+        "20180408-102900-casia-webface.pt",
+        "CASIA-WebFace",
+        "7a67afdbbc995fce5e10128675e318799a70698c2f433ba75dd7eb9a2f096e7d",
+    ),
 }
 
 
@@ -73,7 +71,7 @@ class FaceNet(NetworkMatcher):
         return fold_batch_norms(load_inception(Path(self.weights)))
 
     def tuned_for_cpu(self, network: nn.Module) -> nn.Module:
-        return fused(network) if can_fuse() else network
+        return fused(network) if can_fuse(next(network.parameters()).dtype) else network
 
 
 def locate(weights: str, cache: Cache, key: str) -> Path:
@@ -83,7 +81,7 @@ def locate(weights: str, cache: Cache, key: str) -> Path:
         path = download(
             f"{RELEASE_URL}/{release.file}",
             cache.folder("downloads") / release.file,
-            verify=release.verify,
+            checksum=f"sha256:{release.sha256}",
             otherwise=f"pass {key}=FILE",
         )
     require(
@@ -101,14 +99,3 @@ def load_inception(path: Path) -> nn.Module:
 
     state = {key: value for key, value in read_tensors(path).items() if "logits." not in key}
     return load_strictly(InceptionResnetV1, state, path.name)
-
-
-def fold_batch_norms(network: nn.Module) -> nn.Module:
-    """Merge each batch norm into the convolution before it, and rectify in place."""
-    for module in list(network.modules()):
-        if isinstance(module, nn.ReLU):
-            module.inplace = True
-        conv, norm = getattr(module, "conv", None), getattr(module, "bn", None)
-        if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
-            module.conv, module.bn = nn.utils.fuse_conv_bn_eval(conv, norm), nn.Identity()
-    return network

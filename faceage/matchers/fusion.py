@@ -8,13 +8,41 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from faceage.devices.precision import holds
 from faceage.faces.pooling import with_fast_pooling
 
 USUAL_BATCH = 16  # the weights are laid out for it, and work for any
 
 
-def can_fuse() -> bool:
-    return torch.cpu._is_avx2_supported() and hasattr(torch.ops.mkldnn, "_convolution_pointwise_")
+def can_fuse(dtype: torch.dtype) -> bool:
+    """Whether this torch fuses one of the network's blocks on this CPU, with the same result."""
+
+    from facenet_pytorch.models.inception_resnet_v1 import Block35
+
+    @torch.inference_mode()
+    def trial() -> bool:
+        with torch.random.fork_rng([]):
+            torch.manual_seed(0)
+            block = fold_batch_norms(Block35(scale=1.0).eval())
+            features = torch.randn(2, 256, 5, 5).contiguous(memory_format=torch.channels_last)
+        expected = block(features)
+        block = fused(block.to(dtype).to(memory_format=torch.channels_last))
+        tolerance = max(1e-4, 10 * torch.finfo(dtype).eps)
+        close = torch.allclose(block(features.to(dtype)).float(), expected, tolerance, tolerance)
+        return close and torch.cpu._is_avx2_supported()
+
+    return holds(trial)
+
+
+def fold_batch_norms(network: nn.Module) -> nn.Module:
+    """Merge each batch norm into the convolution before it, and rectify in place."""
+    for module in list(network.modules()):
+        if isinstance(module, nn.ReLU):
+            module.inplace = True
+        conv, norm = getattr(module, "conv", None), getattr(module, "bn", None)
+        if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+            module.conv, module.bn = nn.utils.fuse_conv_bn_eval(conv, norm), nn.Identity()
+    return network
 
 
 def fused(module: nn.Module) -> nn.Module:

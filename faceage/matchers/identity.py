@@ -18,7 +18,7 @@ from faceage.storage.digests import file_digest, settings_digest
 
 
 def is_builtin(kind: type) -> bool:
-    """Whether faceage's own version, which is in every cache key, accounts for this class."""
+    """Whether faceage's own digest, which is in every cache key, accounts for this class."""
     return kind.__module__.partition(".")[0] in {"faceage", *sys.stdlib_module_names}
 
 

@@ -14,6 +14,7 @@ from torch import nn
 
 from faceage.data.synthetic.camera import photograph
 from faceage.data.synthetic.cohort import sittings
+from faceage.devices.precision import full_float32, holds
 from faceage.errors import FaceageError, require
 from faceage.matchers.contract import ImageMatcher, VectorMatcher, unit
 from faceage.settings import require_choice
@@ -76,7 +77,8 @@ class NetworkMatcher(ImageMatcher, VectorMatcher):
         faces = [photograph(sitting)[35:165, 25:135] for sitting in sittings(8, seed=0)[::7]]
         crops = np.stack([cv2.resize(face, (self.crop.width, self.crop.height)) for face in faces])
         network = self.network()  # tuning takes it apart, so the exact run goes first and without
-        exact = self._running(network, device, "float32", tune=False)(crops)
+        with full_float32():
+            exact = self._running(network, device, "float32", tune=False)(crops)
         return np.vecdot(exact, self._running(network, device, precision)(crops))
 
 
@@ -85,7 +87,7 @@ def _fast_precision(device: str) -> str:
 
 
 def _native_precision() -> str:
-    return "bfloat16" if torch.cpu._is_avx512_bf16_supported() else "float32"
+    return "bfloat16" if holds(lambda: torch.cpu._is_avx512_bf16_supported()) else "float32"
 
 
 def training_precision(precision: str, device: str) -> str:

@@ -1,39 +1,41 @@
 """Matchers that learn from the user's images, and remember whose they were."""
 
-import dataclasses
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
 
+from faceage.data.dataset import Population
 from faceage.devices.settings import Devices
 from faceage.errors import require
 from faceage.matchers.contract import Card, ImageMatcher
+from faceage.matchers.training_subjects import TrainingSubjects, remember
 from faceage.storage.cache import Cache
-from faceage.storage.digests import settings_digest
+from faceage.storage.checksums import naming_damage
 from faceage.storage.saved import Saved
-
-SHORT = 20  # hex digits of a remembered digest
 
 
 @dataclass(frozen=True)
 class TrainingSet:
     """Crops (n, h, w, 3), and their manifest rows with each file's `digest`.
 
-    The last three fields say where a long training runs, and keeps its checkpoints.
+    `cache`, `device` and `devices` say where a long training runs and keeps its checkpoints. If
+    the model's folder is only a draft, `once_saved` collects what must wait until it is in place.
     """
 
     crops: np.ndarray
     images: pd.DataFrame
     name: str
-    population: str
+    population: Population
     seed: int
     cache: Cache = field(default_factory=lambda: Cache.at(None))
     device: str = "cpu"
     devices: Devices = field(default_factory=Devices)
+    once_saved: list[Callable[[], object]] | None = None
 
 
 class TrainableMatcher(ImageMatcher):
@@ -41,6 +43,7 @@ class TrainableMatcher(ImageMatcher):
 
     kind: ClassVar[str]
     learned_with: ClassVar[tuple[str, ...]]  # settings that belong to the weights from then on
+    recorded: ClassVar[tuple[str, ...]] = ("training_set", "subjects", "images")  # in `model.json`
     distributed: ClassVar[bool] = False  # it trains on several devices
     weights: Path | None
 
@@ -69,35 +72,64 @@ class TrainableMatcher(ImageMatcher):
         self, arrays: dict[str, np.ndarray], training: TrainingSet, folder: Path, **facts: Any
     ) -> None:
         """Write the arrays, with the settings, any more facts, and who was trained on."""
-        images = training.images
-        settings: Any = self
+        images, settings = training.images, asdict(cast(Any, self))
         record = {
-            "settings": {name: dataclasses.asdict(settings)[name] for name in self.learned_with},
+            "settings": {name: settings[name] for name in self.learned_with},
             **facts,
             "training_set": f"{images['subject'].nunique():,} subjects of {training.name}",
-            "subjects": sorted(set(_subject_digests(images, training.population))),
-            "images": sorted(set(images["digest"].str[:SHORT])),
+            **remember(images, training.population),
         }
         Saved(folder, self.kind).write(record, arrays)
 
     def with_weights(self, folder: Path) -> Self:
         """This matcher with a folder's weights, and the settings that they were learned with."""
-        folder = Path(folder).expanduser()
-        settings: dict[str, Any] = {"weights": folder}
-        for name, value in Saved(folder, self.kind).record()["settings"].items():
-            own = getattr(self, name)
-            settings[name] = dataclasses.replace(own, **value) if isinstance(value, dict) else value
-        matcher: Any = self
-        return dataclasses.replace(matcher, **settings)
+        folder, matcher = Path(folder).expanduser(), cast(Any, self)
+        record, settings = Saved(folder, self.kind).record(), {"weights": folder}
+        with naming_damage(folder):
+            if lacking := [key for key in self.recorded if key not in record]:
+                raise KeyError(lacking[0])
+            for name in self.learned_with:
+                own, value = getattr(self, name), record["settings"][name]
+                settings[name] = replace(own, **value) if isinstance(value, dict) else value
+        return replace(matcher, **settings)
 
     def prepared(self, cache: Cache, device: str) -> Self:
+        self.require_agreement()
         return self.with_weights(self._saved.folder)
 
-    def has_seen(self, images: pd.DataFrame, population: str) -> pd.Series:
+    def require_agreement(self, typed: Collection[str] = ()) -> None:
+        """Refuse a setting that contradicts the saved weights, which it cannot change.
+
+        A setting counts if it is not at its default, or if its key, as `crop.width`, is `typed`.
+        """
+        saved = self.with_weights(self._saved.folder).learned_settings()
+        defaults = self.at_defaults().learned_settings()
+        conflicts = [
+            f"matcher.{key}={saved[key]}, not {value}"
+            for key, value in self.learned_settings().items()
+            if value != saved[key] and (key in typed or value != defaults[key])
+        ]
+        require(
+            not conflicts,
+            f"The weights in {self.weights} were trained with {'; '.join(conflicts)}. Leave such "
+            "settings out, or train again with them.",
+        )
+
+    def at_defaults(self) -> Self:
+        """This matcher as it would be if the user had set nothing."""
+        return type(self)()
+
+    def learned_settings(self) -> dict[str, Any]:
+        """The settings that belong to the weights, under dotted keys."""
+        settings = asdict(cast(Any, self))
+        return _flattened({name: settings[name] for name in self.learned_with})
+
+    def has_seen(
+        self, images: pd.DataFrame, population: Population, training_ids: str | None = None
+    ) -> pd.Series:
         """Mark every image of a training subject, known by their ID or by any one photograph."""
-        by_id = _subject_digests(images, population).isin(self.record["subjects"])
-        by_photograph = images["digest"].str[:SHORT].isin(self.record["images"])
-        return (by_id | by_photograph).groupby(images["subject"]).transform("any")
+        trained_on = TrainingSubjects(self.record, self._saved.folder)
+        return trained_on.among(images, population, training_ids)
 
     def card(self) -> Card:
         record = self.record
@@ -117,6 +149,12 @@ class TrainableMatcher(ImageMatcher):
         return Saved(Path(str(self.weights)), self.kind)
 
 
-def _subject_digests(images: pd.DataFrame, population: str) -> pd.Series:
-    subjects = images["subject"]
-    return subjects.map({s: settings_digest(population, s)[:SHORT] for s in subjects.unique()})
+def _flattened(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings under dotted keys, such as `crop.width`."""
+    flat: dict[str, Any] = {}
+    for name, value in settings.items():
+        if isinstance(value, dict):
+            flat |= _flattened(value, f"{prefix}{name}.")
+        else:
+            flat[prefix + name] = value
+    return flat

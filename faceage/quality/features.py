@@ -25,9 +25,7 @@ class Features:
 
     @torch.inference_mode()
     def __call__(self, crops: np.ndarray) -> dict[str, np.ndarray]:
-        # TF32 would let the batch's shape, which picks the GPU's algorithm, show in the result.
-        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            parts = [self._describe(part) for part in torch.tensor(crops).split(CROPS_AT_ONCE)]
+        parts = [self._describe(part) for part in torch.tensor(crops).split(CROPS_AT_ONCE)]
         return {name: torch.cat([part[name] for part in parts]).cpu().numpy() for name in parts[0]}
 
     def _describe(self, crops: Tensor) -> dict[str, Tensor]:

@@ -18,7 +18,7 @@ from faceage.settings import describe
 from faceage.storage.saved import Saved
 
 PACKAGED = Path(__file__).parent / "weights"
-REVISION = 1  # of the features: raise it with any change to them, and fit the weights again
+REVISION = 1  # of the features that saved weights apply to; part of the saved format
 MIN_PHOTOS, MAX_PHOTOS = 30, 5000
 
 
@@ -36,7 +36,7 @@ class RankedQuality:
     def fingerprint(self) -> object:
         """All that the qualities depend on. The weights count by content, not by path."""
         digest = self._saved().record()["sha256"]
-        return describe(self) | {"weights": digest, "crop": describe(CROP), "revision": REVISION}
+        return describe(self) | {"weights": digest, "crop": describe(CROP)}
 
     def extractor(self, device: str) -> Callable[[np.ndarray], np.ndarray]:
         """The function from uint8 RGB crops (n, 64, 64, 3) to float32 qualities (n,)."""
@@ -52,6 +52,7 @@ class RankedQuality:
 
         The photos' order does not matter. Of more than `MAX_PHOTOS`, that many are used.
         """
+        from faceage.devices.precision import full_float32
         from faceage.quality.features import Features
 
         drawn = (_drawn(photo, face, seed) for photo, face in photos)
@@ -63,7 +64,9 @@ class RankedQuality:
         )
         labeled = [(source, *row) for source, rows in enumerate(kept) for row in rows]
         sources, tiers, crops = map(np.array, zip(*labeled, strict=True))
-        ranker = Ranker.fit(Features(device)(crops), tiers, sources, seed)
+        with full_float32():
+            features = Features(device)(crops)
+        ranker = Ranker.fit(features, tiers, sources, seed)
         record = {"revision": REVISION, "images": len(kept), "seed": seed}
         Saved(folder, "rqs").write(record, ranker.weights)
         return replace(self, weights=folder)

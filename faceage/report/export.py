@@ -9,13 +9,16 @@ import pandas as pd
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"}
 LATEX |= {mark: "\\" + mark for mark in "&%$#_{}"} | {"*": "{*}"}
+# Text with apostrophes before such a mark gets one more too, so that `read_csv` can undo it.
+FORMULA = r"'*[=+\-@\t\r]"
+LABELS = ["subject", "group", "run", "baseline", "model", "path", "label", "folder"]
 
 
 def inert(table: pd.DataFrame) -> pd.DataFrame:
     """Put an apostrophe before any text that a spreadsheet would run as a formula."""
 
     def guard(cell: object) -> object:
-        return "'" + cell if isinstance(cell, str) and re.match(r"[=+\-@\t\r]", cell) else cell
+        return "'" + cell if isinstance(cell, str) and re.match(FORMULA, cell) else cell
 
     text = table.select_dtypes(exclude=["number", "bool", "datetime"])
     guarded = {name: column.astype(object).map(guard) for name, column in text.items()}
@@ -24,6 +27,20 @@ def inert(table: pd.DataFrame) -> pd.DataFrame:
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     inert(table).to_csv(path, index=False)
+
+
+def read_csv(path: Path) -> pd.DataFrame:
+    """The table that `write_csv` wrote. A label such as 007 or 3.10 stays text."""
+
+    def unguard(cell: object) -> object:
+        return cell[1:] if isinstance(cell, str) and re.match(f"'{FORMULA}", cell) else cell
+
+    table = pd.read_csv(
+        path, dtype=dict.fromkeys(LABELS, "str"), keep_default_na=False, na_values=[""]
+    )
+    for name in table.select_dtypes("str"):
+        table[name] = table[name].map(unguard).astype("str")
+    return table.rename(columns=unguard)
 
 
 def write_latex(table: pd.DataFrame, path: Path) -> None:

@@ -26,7 +26,7 @@ def two_digits(value: float) -> str:
 
 
 def count(value: float) -> str:
-    return UNKNOWN if math.isnan(value) else f"{value:,.0f}"
+    return UNKNOWN if math.isnan(value) else f"{value:z,.0f}"
 
 
 def statistic(value: float) -> str:

@@ -1,18 +1,13 @@
-"""The folder that a command writes: whole or not at all, and never over another run."""
+"""A run's `results.json` and `config.yaml`: writing them, and opening a finished run."""
 
 import html
 import json
 import math
-import os
-import platform
 import re
-import secrets
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -20,13 +15,15 @@ import numpy as np
 import pandas as pd
 import yaml
 
+from faceage import __version__
 from faceage.errors import FaceageError, require
-from faceage.storage.atomic import atomic
+from faceage.report.export import read_csv
+from faceage.storage.checksums import naming_damage, require_unchanged
+from faceage.storage.output import RESULTS, Output
+from faceage.storage.versions import LIBRARIES, versions
 
 FORMAT = 1
 SWEEP_TABLE = "runs.csv"
-LIBRARIES = ["faceage", "torch", "torchvision", "lightning", "facenet-pytorch", "numpy", "scipy"]
-LIBRARIES += ["pandas", "scikit-learn", "formulaic", "pillow", "opencv-python-headless"]
 
 
 @dataclass(frozen=True)
@@ -44,19 +41,29 @@ class Run:
 
     @cached_property
     def results(self) -> dict[str, Any]:
-        try:
-            results = json.loads((self.folder / "results.json").read_bytes())
-        except (OSError, ValueError) as error:
-            raise FaceageError(f"{self.folder} is not a whole run folder: {error}") from error
         require(
-            results["format"] <= FORMAT,
-            f"{self.folder} is from a newer faceage. Upgrade to open it.",
+            (self.folder / RESULTS).is_file(),
+            f"{self.folder} is not a whole run folder: it has no {RESULTS}.",
         )
-        return results
+        with naming_damage(self.folder / RESULTS):
+            results = json.loads((self.folder / RESULTS).read_bytes())
+            require(
+                results["format"] <= FORMAT,
+                f"{self.folder} is from a newer faceage. Upgrade to open it.",
+            )
+        with naming_damage(self.folder):
+            require_unchanged(self.folder, RESULTS)
+            return _completed(results)
 
     @cached_property
     def config(self) -> dict[str, Any]:
-        return yaml.safe_load((self.folder / "config.yaml").read_bytes())
+        with naming_damage(self.folder / "config.yaml"):
+            config = yaml.safe_load((self.folder / "config.yaml").read_bytes())
+            if not isinstance(config, dict) or "versions" not in config:  # which comes last
+                raise ValueError("it is cut short")
+        if isinstance(config.get("format"), str):  # release 0.1.0 gave two things this key
+            config |= {"format": 1, "score_format": config["format"]}
+        return config
 
     @property
     def report(self) -> Path:
@@ -64,11 +71,16 @@ class Run:
 
     def table(self, name: str) -> pd.DataFrame:
         """`genuine`, `images`, or the name of any file in `tables/`."""
-        if (stored := self.folder / f"{name}.parquet").exists():
-            return pd.read_parquet(stored)
-        text = dict.fromkeys(["subject", "group"], str)
-        path = self.folder / "tables" / f"{name}.csv"
-        return pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""])
+        files = [*self.folder.glob("*.parquet"), *self.folder.glob("tables/*.csv")]
+        path = next((file for file in files if file.stem == name), None)
+        if path is None:
+            known = ", ".join(sorted(file.stem for file in files)) or "none"
+            raise FaceageError(f"{self.folder} has no table {name!r}. It has: {known}.")
+        with naming_damage(path):
+            if path.suffix == ".csv":
+                return read_csv(path)
+            require_unchanged(self.folder, path.name)
+            return pd.read_parquet(path)
 
     def __str__(self) -> str:
         where = f"Report: {self.report}" if self.report.exists() else f"Saved in {self.folder}"
@@ -82,38 +94,28 @@ class Run:
         return text + (f'{figure[0]} width="640">' if figure else "")
 
 
-def choose_folder(out: Path | str | None, command: str) -> Path:
-    """`out`, once it is known to be free, or else a new folder under `runs/`."""
-    if out is None:
-        out = f"runs/{command}-{time.strftime('%Y-%m-%d-%H%M%S')}-{secrets.token_hex(2)}"
-    folder = Path(out).expanduser()
-    require(
-        not folder.exists() or (folder.is_dir() and not any(folder.iterdir())),
-        f"out={out} already exists and is not an empty folder. Name another, or remove it.",
-    )
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    require(os.access(folder.parent, os.W_OK), f"out={out} cannot be written. Name another.")
-    return folder
+def _completed(results: dict[str, Any]) -> dict[str, Any]:
+    """Add to a study's results what release 0.1.0 recorded only as one of its notes."""
+    if "notes" in results and "names_subjects" not in results:
+        anonymous = any(note.startswith("The scores name no subjects") for note in results["notes"])
+        return results | {"names_subjects": not anonymous}
+    return results
 
 
 @contextmanager
-def writing(folder: Path, config: dict[str, Any]) -> Iterator[Path]:
-    """Yield the folder's draft, and add the resolved config with the libraries' versions."""
-    versions = {"python": platform.python_version()}
-    for name in LIBRARIES:
-        with suppress(metadata.PackageNotFoundError):
-            versions[name] = metadata.version(name)
-    with atomic(folder.resolve()) as draft:
-        draft.mkdir()
+def writing(output: Output, config: dict[str, Any]) -> Iterator[Path]:
+    """Yield the run folder's draft, and add the resolved config with the libraries' versions."""
+    with output.draft() as draft:
         yield draft
-        record = {"format": FORMAT, **plain(config), "versions": versions}
+        made_with = {"faceage": __version__, **versions(LIBRARIES)}
+        record = {"format": FORMAT, **plain(config), "versions": made_with}
         text = yaml.safe_dump(record, sort_keys=False, allow_unicode=True)
         (draft / "config.yaml").write_text(text, "utf-8")
 
 
 def write_results(results: dict[str, Any], folder: Path) -> None:
     text = json.dumps({"format": FORMAT, **plain(results)}, indent=1, ensure_ascii=False)
-    (folder / "results.json").write_text(text + "\n", "utf-8")
+    (folder / RESULTS).write_text(text + "\n", "utf-8")
 
 
 def plain(value: Any) -> Any:

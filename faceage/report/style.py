@@ -1,10 +1,12 @@
 """The look of every figure."""
 
+import textwrap
 from collections.abc import Sequence
 from itertools import cycle
 from typing import Any
 
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
@@ -15,6 +17,8 @@ BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
 PINK, SKY, GRAY, INK = "#CC79A7", "#56B4E9", "#767676", "#1c1c1c"
 DASHES = ["-", "--", ":", "-."]
 LAPSE = "Years since enrollment"
+LABEL_WIDTH = 60  # characters in a line of a legend
+LEGEND_INCHES = 0.5  # the height that a figure's own size allows for
 
 RC: dict[str, Any] = {
     "font.size": 10,
@@ -44,12 +48,26 @@ def series_styles(count: int) -> list[dict[str, Any]]:
 
 
 def legend(figure: Figure, axes: Sequence[Axes], columns: int = 3) -> None:
-    """One legend under the panels, where it hides no data."""
+    """One legend under the panels, where it hides no data, in as many columns as fit.
+
+    The figure grows by the legend's rows, so that many long labels leave the panels their room.
+    """
     entries: dict[str, Any] = {}
     for panel in axes:
         handles, labels = panel.get_legend_handles_labels()
         entries.update(zip(labels, handles, strict=True))
-    figure.legend(handles=list(entries.values()), loc="outside lower center", ncols=columns)
+    handles, labels = (
+        list(entries.values()),
+        [textwrap.fill(label, LABEL_WIDTH) for label in entries],
+    )
+    renderer = FigureCanvasAgg(figure).get_renderer()
+    for count in range(columns, 0, -1):
+        drawn = figure.legend(handles, labels, loc="outside lower center", ncols=count)
+        box = drawn.get_window_extent(renderer)
+        if box.width <= 0.98 * figure.bbox.width or count == 1:
+            break
+        drawn.remove()
+    figure.set_figheight(figure.get_figheight() + max(0, box.height / figure.dpi - LEGEND_INCHES))
 
 
 def as_percent(axis: Any) -> None:

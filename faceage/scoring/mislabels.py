@@ -1,5 +1,7 @@
 """Find the images that are likely of someone other than their subject."""
 
+import math
+
 import numpy as np
 import pandas as pd
 
@@ -8,6 +10,7 @@ from faceage.scoring.scorer import Scorer
 
 MATCH_FMR = 0.01  # a pair matches if no more than this share of impostors score as high
 FEWEST_IMAGES = 3  # of two that differ, either may be the wrong one
+NEIGHBORS = 500  # a subject's images are compared in runs of at most this many, in order of time
 COLUMNS = ["row", "path", "subject", "best_genuine", "fmr", "others_best_genuine"]
 
 
@@ -30,9 +33,10 @@ def likely_mislabeled(
     looked = images["subject"].iloc[starts].isin(doubted).to_numpy() & (sizes >= FEWEST_IMAGES)
     best = np.full(len(images), np.nan)
     for start, size in zip(starts[looked], sizes[looked], strict=True):
-        own = slice(start, start + size)
-        scores = np.where(np.eye(size, dtype=bool), -np.inf, scorer.block(own, own))
-        best[own] = np.maximum(scores, scores.T).max(axis=1)
+        for own in np.array_split(np.arange(start, start + size), math.ceil(size / NEIGHBORS)):
+            part = slice(own[0], own[-1] + 1)
+            scores = np.where(np.eye(len(own), dtype=bool), -np.inf, scorer.block(part, part))
+            best[own] = np.maximum(scores, scores.T).max(axis=1)
 
     table = images[["path", "subject"]].assign(row=images.index, best_genuine=best).dropna()
     table["fmr"] = fmr(table["best_genuine"].to_numpy())

@@ -39,16 +39,18 @@ class AllPairs:
         for scores, references, probes in self.images_above(floor):
             yield Scored(scores, self._subject[references], self._subject[probes])
 
-    def images_above(self, floor: float) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    def images_above(self, floor: float) -> Iterator[tuple[np.ndarray, ...]]:
         """Scores that reach the floor, with the positions of their reference and probe images."""
         size = self._scorer.block_size
-        starts, both = range(0, len(self._subject), size), not self._scorer.symmetric
-        blocks = [(row, column) for row in starts for column in starts if both or column >= row]
+        parts = [slice(start, start + size) for start in range(0, len(self._subject), size)]
+        people = [set(self._subject[part].tolist()) for part in parts]
+        blocks = [
+            (parts[row], parts[column])
+            for row in range(len(parts))
+            for column in range(row if self._scorer.symmetric else 0, len(parts))
+            if len(people[row]) > 1 or people[row] != people[column]  # or it has no impostor pair
+        ]
         with working("Scoring impostor pairs", len(blocks), quiet=len(blocks) < 50) as advance:
-            for row, column in blocks:
-                block = slice(row, row + size), slice(column, column + size)
-                scores, rows, columns = self._scorer.above(*block, floor)
-                rows, columns = rows + row, columns + column
-                keep = (self._subject[rows] != self._subject[columns]) & (both | (rows < columns))
-                yield scores[keep], rows[keep], columns[keep]
+            for references, probes in blocks:
+                yield self._scorer.impostors_above(references, probes, floor, self._subject)
                 advance(1)

@@ -27,6 +27,59 @@ class Scorer:
         found = np.flatnonzero(~(scores < floor))
         return scores.ravel()[found], *np.divmod(found, scores.shape[1])
 
+    def impostors_above(
+        self, references: slice, probes: slice, floor: float, subjects: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
+        """Of `above`, the impostor pairs, with positions among all the templates.
+
+        `subjects` has a number for each template. If order does not matter, a pair comes once.
+        """
+        scores, rows, columns = self.above(references, probes, floor)
+        rows, columns = rows + references.start, columns + probes.start
+        keep = self._are_impostors(rows, columns, subjects)
+        return scores[keep], rows[keep], columns[keep]
+
+    def _are_impostors(
+        self, rows: np.ndarray, columns: np.ndarray, subjects: np.ndarray
+    ) -> np.ndarray:
+        different = subjects[rows] != subjects[columns]
+        return different & (rows < columns) if self.symmetric else different
+
+
+class RememberingScorer(Scorer):
+    """For a matcher that compares one pair at a time: asks it only for what is needed, and once."""
+
+    most_images = 10_000  # whose scores take 500 MB
+
+    def __init__(self, matcher: Matcher, templates: np.ndarray) -> None:
+        super().__init__(matcher, templates)
+        self._positions, shape = np.arange(len(templates)), (len(templates), len(templates))
+        self._scores, self._known = np.zeros(shape, np.float32), np.zeros(shape, bool)
+
+    def block(self, references: Rows, probes: Rows) -> np.ndarray:
+        columns = self._positions[probes]
+        return np.array([self._row(row, columns) for row in self._positions[references]])
+
+    def impostors_above(
+        self, references: slice, probes: slice, floor: float, subjects: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
+        parts, offered = [], self._positions[probes]
+        for row in self._positions[references]:
+            columns = offered[self._are_impostors(row, offered, subjects)]
+            scores = self._row(row, columns)
+            keep = ~(scores < floor)
+            parts.append((scores[keep], np.full(keep.sum(), row), columns[keep]))
+        return tuple(map(np.concatenate, zip(*parts, strict=True)))
+
+    def _row(self, row: int, columns: np.ndarray) -> np.ndarray:
+        new = columns[~self._known[row, columns]]
+        if len(new):
+            scores = super().block(slice(row, row + 1), new)[0]
+            self._scores[row, new], self._known[row, new] = scores, True
+            if self.symmetric:
+                self._scores[new, row], self._known[new, row] = scores, True
+        return self._scores[row, columns]
+
 
 class VectorScorer(Scorer):
     """Makes a vector matcher's vectors once, so that a block is one matrix product."""

@@ -15,6 +15,7 @@ from functools import cache
 import numpy as np
 import torch
 
+from faceage.devices.precision import full_float32, holds
 from faceage.matchers.contract import VectorMatcher
 from faceage.scoring.scorer import Rows, VectorScorer
 
@@ -24,7 +25,16 @@ TILE = 32  # CUDA multiplies integers only in whole tiles
 
 def can_screen(device: str) -> bool:
     """Whether the device multiplies 8-bit integers exactly, and faster than float32."""
-    return device.startswith("cuda") or (device == "cpu" and torch.cpu._is_vnni_supported())
+
+    def trial() -> bool:
+        if not (device.startswith("cuda") or (device == "cpu" and torch.cpu._is_vnni_supported())):
+            return False
+        generator = torch.Generator().manual_seed(0)
+        left, right = torch.randint(-127, 128, (2, TILE, 512), generator=generator)
+        rough = torch._int_mm(left.to(device, torch.int8), right.to(device, torch.int8).T)
+        return torch.equal(rough.cpu().long(), left @ right.T)
+
+    return holds(trial)
 
 
 class ScreeningScorer(VectorScorer):
@@ -33,7 +43,7 @@ class ScreeningScorer(VectorScorer):
     def __init__(self, matcher: VectorMatcher, templates: np.ndarray, device: str) -> None:
         super().__init__(matcher, templates)
         self._score, self._device = matcher.score, torch.device(device)
-        self._limit = cache(self._lowest_product)
+        self._limit, self._screens = cache(self._lowest_product), True
         self._left = _Rounded(self._references, device)
         same = self._probes is self._references
         self._right = self._left if same else _Rounded(self._probes, device)
@@ -43,10 +53,20 @@ class ScreeningScorer(VectorScorer):
     def block(self, references: Rows, probes: Rows) -> np.ndarray:
         if self._device.type == "cpu" or isinstance(references, slice):
             return super().block(references, probes)
-        products = self._left.exact[references] @ self._right.exact[probes].T
+        with full_float32():
+            products = self._left.exact[references] @ self._right.exact[probes].T
         return self._score(products.cpu().numpy())
 
     def above(self, references: slice, probes: slice, floor: float) -> tuple[np.ndarray, ...]:
+        if self._screens:
+            try:
+                with full_float32():
+                    return self._screened(references, probes, floor)
+            except RuntimeError:  # such as a shape that the device refuses, or too little memory
+                self._screens = False
+        return super().above(references, probes, floor)
+
+    def _screened(self, references: slice, probes: slice, floor: float) -> tuple[np.ndarray, ...]:
         left, right = self._left.exact[references], self._right.exact[probes]
         rough = torch._int_mm(self._left.rounded[references], self._right.rounded[probes].T)
         found = _positions_reaching(rough[: len(left), : len(right)], self._limit(floor))
@@ -56,7 +76,8 @@ class ScreeningScorer(VectorScorer):
         rows, columns = np.divmod(found, len(right))
         layout = np.searchsorted(rows, np.arange(len(left) + 1)), columns, np.zeros(len(rows), "f4")
         starts, places, zeros = (torch.from_numpy(part).to(self._device) for part in layout)
-        with warnings.catch_warnings(action="ignore"):  # that sparse tensors are in beta
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sparse")  # that they are in beta, and unchecked
             pattern = torch.sparse_csr_tensor(starts, places, zeros, (len(left), len(right)))
         products = torch.sparse.sampled_addmm(pattern, left, right.T).values()
         scores = self._score(products.cpu().numpy())

@@ -19,7 +19,8 @@ class StoredImpostors:
         rng, self._sample, keys = np.random.default_rng(0), np.empty(0), np.empty(0)
         for rows in self._rows():
             self.pairs += len(rows)
-            names.update(*(rows[name].unique() for name in SUBJECTS if name in rows))
+            if set(SUBJECTS) <= set(rows):
+                names.update(*(rows[name].unique() for name in SUBJECTS))
             # The rows with the lowest random keys are an even sample of a stream of any length.
             self._sample = np.concatenate([self._sample, rows["score"]])
             keys = np.concatenate([keys, rng.random(len(rows))])

@@ -1,41 +1,40 @@
-"""Write a file or a folder so that it appears whole or not at all."""
+"""Write a file or a folder so that it appears whole or not at all, and only its owner reads it."""
 
+import errno
+import os
 import shutil
 import time
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from filelock import FileLock
 
-SCRATCH, CLAIM = ".partial-", ".faceage-draft"
+from faceage.errors import FaceageError
+
+SCRATCH = ".partial-"  # starts the name of a folder in which something is being written
+CLAIM = ".faceage-draft"  # in a scratch folder, the file that its writer holds a lock on
+FINISHED = ".finished"  # in a scratch folder, a whole run that has yet to be moved into place
+NEARLY_FULL = 1 << 20  # bytes free
 
 
 @contextmanager
 def atomic(target: Path) -> Iterator[Path]:
     """Yield a path to create, and move it to `target` if the block ends without an error.
 
-    A file replaces an earlier one. A folder replaces only an empty one.
+    A file replaces an earlier one. For a folder, `target` must not exist.
     """
-    target.parent.mkdir(parents=True, exist_ok=True)
-    _clear_abandoned(target.parent)
+    with naming_a_full_disk(target.parent):
+        target.parent.mkdir(parents=True, exist_ok=True)
     with (
-        TemporaryDirectory(prefix=SCRATCH, dir=target.parent) as scratch,
-        FileLock(Path(scratch) / CLAIM),
+        scratch_folder(target.parent / f"{SCRATCH}{uuid.uuid4().hex[:12]}") as scratch,
+        naming_a_full_disk(target.parent),
     ):
-        draft = Path(scratch) / target.name
+        draft = scratch / target.name
         yield draft
+        make_private(draft)
         draft.replace(target)
-
-
-def _clear_abandoned(folder: Path) -> None:
-    """Remove the drafts of killed runs. A living run holds the lock in its own."""
-    for claim in folder.glob(f"{SCRATCH}*/{CLAIM}"):
-        with suppress(OSError):  # a Timeout is one
-            if time.time() - claim.stat().st_mtime > 10:  # a new lock may not be taken yet
-                FileLock(claim).acquire(blocking=False).lock.release()
-                shutil.rmtree(claim.parent)
 
 
 @contextmanager
@@ -48,3 +47,90 @@ def shared_folder(target: Path) -> Iterator[Path]:
     except OSError:
         if not target.is_dir():
             raise
+
+
+@contextmanager
+def scratch_folder(scratch: Path) -> Iterator[Path]:
+    """Hold a private folder for the block, and then remove it, unless it has a finished run.
+
+    Raises `filelock.Timeout` if a living process holds it. Those that killed processes left
+    beside it are removed too.
+    """
+    _clear_abandoned(scratch.parent)
+    lock = FileLock(scratch / CLAIM)
+    with naming_a_full_disk(scratch.parent):
+        scratch.mkdir(mode=0o700, exist_ok=True)
+        lock.acquire(blocking=False)
+    try:
+        yield scratch
+    finally:
+        _remove(scratch, lock)
+
+
+def is_held(scratch: Path) -> bool:
+    """Whether a living process is writing in this scratch folder."""
+    if not (scratch / CLAIM).exists():
+        return False
+    try:
+        with FileLock(scratch / CLAIM, blocking=False):
+            return False
+    except OSError:  # a Timeout is one
+        return True
+
+
+def make_private(path: Path) -> None:
+    """Take away everyone's access but the owner's."""
+    with suppress(OSError):  # FAT and some network drives have no modes
+        path.chmod(path.stat().st_mode & ~0o077)
+
+
+@contextmanager
+def naming_a_full_disk(folder: Path) -> Iterator[None]:
+    """Turn a failure to write in `folder` into a message, if the disk is full.
+
+    numpy and torch report a full disk in their own words, so the free space is looked at too.
+    """
+    try:
+        yield
+    except FaceageError:
+        raise
+    except Exception as error:
+        code = getattr(error, "errno", None)
+        if code not in (errno.ENOSPC, errno.EDQUOT) and _free_bytes(folder) >= NEARLY_FULL:
+            raise
+        cause = os.strerror(errno.EDQUOT if code == errno.EDQUOT else errno.ENOSPC)
+        raise FaceageError(
+            f"{cause} while writing in {folder}. Make room, or name another out= or cache=, and "
+            "repeat the command."
+        ) from error
+
+
+def _free_bytes(folder: Path) -> int:
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    return shutil.disk_usage(existing).free
+
+
+def _clear_abandoned(folder: Path) -> None:
+    """Remove the drafts of killed runs. A living run holds the lock in its own."""
+    for claim in folder.glob(f"{SCRATCH}*/{CLAIM}"):
+        with suppress(OSError):  # a Timeout is one
+            if time.time() - claim.stat().st_mtime > 10:  # a new lock may not be taken yet
+                lock = FileLock(claim)
+                lock.acquire(blocking=False)
+                _remove(claim.parent, lock)
+
+
+def _remove(scratch: Path, lock: FileLock) -> None:
+    """Empty the folder under its lock. Windows cannot delete the lock's file until it is free."""
+    with suppress(OSError):
+        for path in scratch.iterdir():
+            if path.name in (CLAIM, FINISHED):
+                continue
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
+    lock.release()
+    with suppress(OSError):
+        (scratch / CLAIM).unlink(missing_ok=True)
+        scratch.rmdir()

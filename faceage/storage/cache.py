@@ -1,8 +1,9 @@
 """A cache of per-image results, keyed by the image's content and the settings behind them."""
 
+import os
+import shutil
 import uuid
-import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,10 +12,11 @@ import numpy as np
 import platformdirs
 from filelock import FileLock, Timeout
 
-from faceage import __version__
 from faceage.progress import working
-from faceage.storage.atomic import atomic
+from faceage.storage.atomic import make_private, naming_a_full_disk, shared_folder
+from faceage.storage.checksums import is_sealed, is_whole, sealed, write_checksums
 from faceage.storage.digests import settings_digest
+from faceage.storage.versions import EXTRACTION_LIBRARIES, versions
 
 
 @dataclass(frozen=True)
@@ -31,21 +33,30 @@ class Shelf:
         found: dict[str, np.ndarray] = {}
         for path in sorted(self.folder.glob("*.npz")):
             try:
-                with path.open("rb") as stream, np.load(stream) as file:
-                    keys = file["digests"].astype(str).tolist()
-                    if wanted := [at for at, key in enumerate(keys) if key in digests]:
-                        rows = file["rows"][wanted]
-                        found.update(zip((keys[at] for at in wanted), rows, strict=True))
-            except (zipfile.BadZipFile, EOFError, KeyError, ValueError, FileNotFoundError):
+                found |= _rows_in(path, digests)
+            except Exception:  # a damaged zip file raises errors of many types
+                if is_sealed(path):
+                    raise
                 path.unlink(missing_ok=True)
         return found
 
     def write(self, rows: dict[str, np.ndarray]) -> None:
         """Add rows that have one shape and dtype."""
         if rows:
-            with atomic(self.folder / f"{uuid.uuid4().hex}.npz") as draft:
+            with sealed(self.folder / f"{uuid.uuid4().hex}.npz") as draft:
                 digests = np.array(list(rows), "S64")
                 np.savez(draft, digests=digests, rows=np.array(list(rows.values())))
+
+
+def _rows_in(path: Path, digests: set[str]) -> dict[str, np.ndarray]:
+    with path.open("rb") as stream, np.load(stream) as file:
+        keys = file["digests"].astype(str).tolist()
+        wanted = [at for at, key in enumerate(keys) if key in digests]
+        if not wanted:
+            return {}
+        if not is_sealed(path):
+            raise ValueError(f"{path} is damaged")
+        return dict(zip((keys[at] for at in wanted), file["rows"][wanted], strict=True))
 
 
 @dataclass(frozen=True)
@@ -56,18 +67,32 @@ class Cache:
 
     @classmethod
     def at(cls, root: Path | str | None) -> "Cache":
-        """The cache in this folder, or else in the user's own cache folder."""
+        """The cache in this folder, or else in `FACEAGE_CACHE` or the user's own cache folder."""
+        root = root or os.environ.get("FACEAGE_CACHE")
         return cls(Path(root).expanduser() if root else platformdirs.user_cache_path("faceage"))
 
     def folder(self, kind: str) -> Path:
         """The folder for one kind of entry. It holds biometric data, so only its owner reads it."""
         folder = self.root / kind
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with naming_a_full_disk(folder):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        make_private(folder)
         return folder
 
     def entry(self, kind: str, *settings: object) -> Path:
-        """Where the result of these settings belongs, in this version of faceage."""
-        return self.folder(kind) / settings_digest(__version__, *settings)[:32]
+        """Where the result of these settings belongs, as this code and these libraries make it."""
+        return self.folder(kind) / settings_digest(versions(EXTRACTION_LIBRARIES), *settings)[:32]
+
+
+def built_once(folder: Path, build: Callable[[Path], object]) -> Path:
+    """A folder of the cache. If it is absent or damaged, `build` fills an empty one first."""
+    with exclusive(f"{folder}.lock"):
+        if not is_whole(folder):
+            shutil.rmtree(folder, ignore_errors=True)
+            with shared_folder(folder) as draft:
+                build(draft)
+                write_checksums(draft)
+    return folder
 
 
 @contextmanager

@@ -1,31 +1,33 @@
 """Fetch a file once, from a URL or from the Hugging Face hub."""
 
-from collections.abc import Callable
+import hashlib
+import re
 from contextlib import suppress
 from pathlib import Path
 
 from faceage.errors import FaceageError, require
 from faceage.progress import working
 from faceage.storage.atomic import atomic
+from faceage.storage.digests import file_digest
 
 HUB = "hf://"
 
 
-def download(url: str, target: Path, *, verify: Callable[[Path], object], otherwise: str) -> Path:
+def download(url: str, target: Path, *, checksum: str, otherwise: str) -> Path:
     """Return `target`, fetched from `url` if it is absent.
 
-    `verify` raises `FaceageError` for a wrong file, whether fetched or put there by hand.
+    The file must have the `checksum`, such as `sha256:HEX`, whether fetched or put there by hand.
     `otherwise` names the setting that takes the user's own copy.
     """
     try:
         if target.exists():
-            verify(target)
+            _verify(target, checksum)
         else:
             from pooch import HTTPDownloader
 
             with atomic(target) as draft, working(f"Downloading {target.name}"):
                 HTTPDownloader()(url, str(draft), None)
-                verify(draft)
+                _verify(draft, checksum)
     except (OSError, FaceageError) as error:
         cause = error if isinstance(error, FaceageError) else type(error).__name__
         raise FaceageError(
@@ -41,6 +43,23 @@ def from_hub(address: str, folder: Path, *, otherwise: str) -> Path:
     A copy that is already there is used without asking the hub, so a study's weights never change
     under it.
     """
+    path = _hub_file(address, folder, otherwise)
+    stored = path.resolve()  # the hub keeps a large file under the name of its SHA-256
+    require(
+        not re.fullmatch("[0-9a-f]{64}", stored.name) or file_digest(stored) == stored.name,
+        f"{stored} is damaged. Delete it, and it will be fetched again.",
+    )
+    return path
+
+
+def _verify(path: Path, checksum: str) -> None:
+    algorithm, _, expected = checksum.partition(":")
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, lambda: hashlib.new(algorithm, usedforsecurity=False))
+    require(digest.hexdigest() == expected, "its checksum is wrong")
+
+
+def _hub_file(address: str, folder: Path, otherwise: str) -> Path:
     from huggingface_hub import hf_hub_download
 
     parts = address.removeprefix(HUB).split("/", 2)

@@ -1,5 +1,6 @@
 """What a run keeps as it goes: its metrics, its best weights, and one checkpoint with both."""
 
+import io
 import math
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -11,15 +12,17 @@ from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from faceage.progress import working
-from faceage.storage.atomic import atomic
+from faceage.storage.checksums import sealed
 
 
 class WholeCheckpoints(TorchCheckpointIO):
     """A checkpoint appears whole or not at all, and loads as plain tensors."""
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, *_: Any, **__: Any) -> None:
-        with atomic(Path(path)) as draft:
-            torch.save(checkpoint, draft)
+        content = io.BytesIO()  # writing for itself, torch would hide why a write failed
+        torch.save(checkpoint, content)
+        with sealed(Path(path)) as draft:
+            draft.write_bytes(content.getbuffer())
 
     def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
         return torch.load(path, map_location="cpu", weights_only=True)

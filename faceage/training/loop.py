@@ -1,6 +1,5 @@
 """Run a training to its end, going on from its checkpoint if there is one."""
 
-import pickle
 import pkgutil
 import shutil
 from dataclasses import dataclass
@@ -11,10 +10,12 @@ import torch
 from lightning.pytorch.loggers import CSVLogger, Logger, TensorBoardLogger
 from torch.multiprocessing import ProcessExitedException
 
-from faceage.devices.processes import trainer_across
+from faceage.devices.precision import full_float32
+from faceage.devices.processes import errors_of_workers, trainer_across
 from faceage.devices.settings import Devices
 from faceage.devices.trainer import quiet_lightning
 from faceage.errors import FaceageError, require
+from faceage.storage.checksums import is_sealed
 from faceage.training.journal import Journal, Progress, WholeCheckpoints
 from faceage.training.module import Learner
 
@@ -38,7 +39,7 @@ def run(
     checkpoint = workspace / CHECKPOINT
     if devices.rank == 0:
         shutil.rmtree(workspace / LOGS, ignore_errors=True)
-    with quiet_lightning():
+    with quiet_lightning(), errors_of_workers(), full_float32():
         trainer = trainer_across(
             device,
             devices,
@@ -50,7 +51,7 @@ def run(
             callbacks=[Journal(checkpoint), Progress()],
             logger=[_logger(name, workspace / LOGS) for name in learner.settings.loggers] or False,
         )
-        resume = checkpoint if _resumable(checkpoint) else None
+        resume = checkpoint if is_sealed(checkpoint) else None
         try:
             trainer.fit(learner, datamodule=learner.data, ckpt_path=resume)
         except ProcessExitedException as error:
@@ -73,13 +74,6 @@ def run(
     weights = state["state_dict"].items()
     last = {name.removeprefix(BACKBONE): w for name, w in weights if name.startswith(BACKBONE)}
     return Trained(journal.best_weights, journal.best), Trained(last, journal.history[-1])
-
-
-def _resumable(checkpoint: Path) -> bool:
-    try:
-        return "global_step" in WholeCheckpoints().load_checkpoint(checkpoint)
-    except (OSError, EOFError, RuntimeError, pickle.UnpicklingError):  # none yet, or damaged
-        return False
 
 
 def _logger(name: str, folder: Path) -> Logger:

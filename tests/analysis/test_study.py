@@ -115,9 +115,9 @@ def test_replicate_thresholds_follow_true_resamples():
 
 
 def test_nists_summaries_by_hand():
-    groups = pd.DataFrame({"attribute": "race", "fmr": 0.001, "subjects": [9, 9, 9, 1]})
-    groups = groups.assign(group_fmr=[0, 0, 0.3, 0.9], fnmr=[0.01, 0.02, 0.04, 0.9])
-    fmr, fnmr = disparities(groups, min_group=5).itertuples()
+    groups = pd.DataFrame({"attribute": "race", "fmr": 0.001, "subjects": [9, 9, 9]})
+    groups = groups.assign(group_fmr=[0, 0, 0.3], fnmr=[0.01, 0.02, 0.04])
+    fmr, fnmr = disparities(groups).itertuples()
     assert (fnmr.max_over_geomean, fnmr.gini) == pytest.approx((2, 3 / 7))
     assert np.isnan(fmr.max_over_geomean)
     assert fmr.gini == pytest.approx(1)
@@ -180,7 +180,7 @@ def test_factors_have_any_number_of_levels_and_an_alphabetical_reference(scored)
         (
             lambda t: t.assign(race=t["race"].mask(t["subject"] < "s00002", "rare")),
             "C_GR",
-            "rare (2)",
+            "race has groups of fewer than 5 subjects",
         ),
         (lambda t: t.assign(race=t["gender"]), "C_GR", "follows from the others"),
         (lambda t: t.assign(enroll_quality=np.nan), "Q_T", "the data has no enroll_quality"),

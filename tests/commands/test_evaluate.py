@@ -202,25 +202,29 @@ def test_embedded_vectors_give_the_same_scores_as_the_matcher(cohort, cache, tmp
     np.testing.assert_allclose(genuine["score"], cosines, atol=1e-5)
 
 
+# The threshold, FNMR and slope on FG-NET: faceage's own in float32, and plain facenet-pytorch's.
+# They differ because faceage steadies each box. The slope's standard error is 0.006.
+PINNED = {"msp": (0.57186, 0.44074, -0.05015), "all": (0.69800, 0.92492, -0.08644)}
+PLAIN = {"msp": (0.573, 0.46, -0.046), "all": (0.698, 0.93, -0.085)}
+
+
 @pytest.mark.parametrize("protocol", ["msp", "all"])
-def test_fgnet_comes_close_to_plain_facenet_pytorch(
-    protocol, faceage_command, real_data, real_weights, cache, tmp_path
+def test_fgnet_keeps_its_figures_close_to_plain_facenet_pytorch(
+    protocol, faceage_command, undrawn, real_data, real_weights, cache, tmp_path
 ):
     code, output = faceage_command(
         "evaluate", "data=fgnet", f"data.path={real_data / 'FGNET'}", f"protocol={protocol}",
-        f"matcher.weights={real_weights}", f"cache={cache.root}", "out=run",
+        f"matcher.weights={real_weights}", "matcher.precision=float32",
+        f"cache={cache.root}", "out=run",
     )  # fmt: skip
     assert code == 0
     assert "below the threshold from the start" in output
     assert "report.html" in output
     results = faceage.Run(tmp_path / "run").results
     point, slope = results["operating_points"][0], results["models"]["B_T"]["fixed"]["lapse"]
-    threshold, fnmr, expected_slope = {"msp": (0.573, 0.46, -0.046), "all": (0.698, 0.93, -0.085)}[
-        protocol
-    ]
-    assert point["threshold"] == pytest.approx(threshold, abs=0.01)
-    assert point["fnmr"] == pytest.approx(fnmr, abs=0.03)
-    assert slope == pytest.approx(expected_slope, abs=0.006)  # its standard error is 0.007
+    ours = point["threshold"], point["fnmr"], slope
+    assert ours == pytest.approx(PINNED[protocol], abs=1e-4)
+    assert (np.abs(np.subtract(ours, PLAIN[protocol])) < [0.01, 0.03, 0.005]).all()
     assert results["counts"]["failed_images"] <= 3
     if protocol == "msp":
         assert [
@@ -228,7 +232,6 @@ def test_fgnet_comes_close_to_plain_facenet_pytorch(
         ] == [311, 41, 270, 47_086]
     config = yaml.safe_load((tmp_path / "run/config.yaml").read_text("utf-8"))
     assert config["weights_sha256"] == file_digest(real_weights)
-    assert config["matcher"]["precision"] != "auto"
     assert "torch" in config["versions"]
 
 

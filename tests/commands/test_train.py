@@ -38,6 +38,7 @@ def test_a_trained_cnn_is_used_without_its_subjects(faceage_command, data, tmp_p
     assert images["subject"][images["trained_on"]].nunique() == found["counts"]["subjects"] == 12
 
 
+@pytest.mark.posix
 def test_a_killed_run_resumes_to_the_same_weights(faceage_command, data, cache, tmp_path):
     words = ["train", *QUICK, *data, "matcher.margin.name=adaface", "matcher.training.age_weight=1"]
     words.append("matcher.training.loggers=[CSVLogger,tests.training.fatal.FatalLogger]")

@@ -68,7 +68,7 @@ def test_an_accent_is_found_in_either_unicode_form(tmp_path):
 def test_morphs_inconsistent_rows_are_settled_or_left_out(tmp_path):
     (tmp_path / "morph_2008.csv").write_text(MORPH)
     dataset = Morph(tmp_path).load(None)
-    assert (dataset.name, dataset.population) == ("MORPH", "morph")
+    assert (dataset.name, dataset.population.name) == ("MORPH", "morph")
     assert dataset.images["race"].tolist() == list("BBBWW")
     assert dataset.images["date"][2] == pd.Timestamp("2003-05-02")
     assert dataset.images["age"][:3].astype(int).tolist() == [53, 55, 56]

@@ -14,7 +14,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from faceage.data import score_files, tables
-from faceage.data.manifest import Manifest
+from faceage.data.manifest import Frame, Manifest
 from faceage.data.reading import Reading
 from faceage.data.score_files import ScoreFile
 from faceage.data.score_table import read_genuine
@@ -152,12 +152,19 @@ def test_a_guessed_encoding_is_reported_and_can_be_named(file):
     expected = manifest(as_text(MANIFEST, file))
     guessed = Manifest(as_text(MANIFEST, file, "cp1252")).load(None)
     assert "data.encoding=" in guessed.cautions()[0]
-    pd.testing.assert_frame_equal(
-        guessed.images.drop(columns="path"), expected.drop(columns="path")
-    )
+    pd.testing.assert_frame_equal(guessed.images, expected)
     pd.testing.assert_frame_equal(manifest(file, encoding="cp1252"), expected)
     with pytest.raises(FaceageError, match="do not fit its encoding"):
         manifest(file, encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [("Hélène", "cp1252"), ("Jørgen Müller", "cp1252"), ("Сидорова Анна", "cp1251")],
+)
+def test_names_in_a_windows_code_page_come_back_as_written(file, name, encoding):
+    as_text([["path", "subject"], ["1.jpg", name]], file, encoding)
+    assert manifest(file)["subject"].tolist() == [name]
 
 
 def test_a_users_own_column_names(file):
@@ -297,3 +304,16 @@ def test_float32_scores_tie_between_a_table_and_a_stream(tmp_path):
     pd.DataFrame({"subject": "s", "score": scores}).to_parquet(tmp_path / "s.parquet")
     streamed = next(ScoreFile(tmp_path / "s.parquet").chunks())["score"]
     assert genuine(tmp_path / "s.parquet")["score"].tolist() == sorted(streamed)
+
+
+@pytest.mark.parametrize("others", [["2001", "2003"], ["2001-03-25", "2003-01-02"]])
+def test_a_mistyped_year_is_no_spreadsheet_date(others):
+    with pytest.raises(FaceageError, match="row 3: x is not a date"):
+        column([*others, "20045"], "dates")
+
+
+def test_a_data_frame_takes_the_synonyms_that_a_file_takes(file):
+    rows = [["path", "subject", "date", "DOB", "Sex"], ["a", "s", "2001-05-01", "1991-05-01", "F"]]
+    frame = Frame(pd.DataFrame(rows[1:], columns=rows[0])).load(None).images
+    assert frame[["age", "gender"]].to_numpy().tolist() == [[10, "female"]]
+    assert list(frame) == list(manifest(as_text(rows, file)))

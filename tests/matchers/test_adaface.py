@@ -68,7 +68,7 @@ def test_the_hub_is_asked_once_and_for_the_tensors_alone(file, tmp_path, monkeyp
             if "webface12m" not in model:
                 raise OSError("404")
             path.parent.mkdir(parents=True)
-            path.symlink_to(file)
+            path.hardlink_to(file)
         return path.stat() and str(path)
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", hub)

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import torch
 
+from faceage.data.dataset import Population
 from faceage.devices.settings import Devices
 from faceage.errors import FaceageError
 from faceage.faces.crop import Crop
@@ -33,7 +34,7 @@ def noise(crop, cache, subjects=4):
     crops = np.kron(85 * pictures, np.ones((1, crop.height // 8, crop.width // 8, 1)))
     images = pd.DataFrame({"subject": labels.astype(str), "age": rng.uniform(20, 60, len(labels))})
     images["digest"] = images.index.astype(str)
-    return TrainingSet(crops.astype(np.uint8), images, "noise", "noise", 0, cache)
+    return TrainingSet(crops.astype(np.uint8), images, "noise", Population("noise"), 0, cache)
 
 
 def trained(matcher, cache, folder, subjects=4):

@@ -15,6 +15,7 @@ from omegaconf import OmegaConf
 from faceage.commands.acquisition import acquire
 from faceage.commands.evaluate import evaluate
 from faceage.config import CONFIGS, arguments
+from faceage.data.split import training_subjects
 from faceage.extraction.extractor import Extractor
 from faceage.matchers.contract import ImageMatcher
 from faceage.matchers.trainable import TrainableMatcher
@@ -65,14 +66,15 @@ def test_a_block_of_scores_does_not_depend_on_its_neighbors(acquired):
 
 
 def test_a_template_does_not_depend_on_its_batch(matcher, acquired, cohort, cache):
-    crops = Extractor(cohort, cache).crops(matcher.crop, cohort.images.index[:3])
-    extract = matcher.extractor("cpu")
-    alone = np.concatenate([extract(crop[None]) for crop in crops])
-    others = acquired.templates[3:40]
-    expected = matcher.compare(others, acquired.templates[:3])
-    np.testing.assert_allclose(
-        matcher.compare(others, alone), expected, atol=0.03 * np.ptp(expected)
-    )
+    crops = Extractor(cohort, cache).crops(matcher.crop, cohort.images.index[:5])
+    if hasattr(matcher, "precision"):  # a reduced one is held to float32 by a test of its own
+        matcher = replace(matcher, precision="float32")
+    extract, others = matcher.extractor("cpu"), acquired.templates[5:40]
+    together = matcher.compare(others, extract(crops))
+    alone = matcher.compare(others, np.concatenate([extract(crop[None]) for crop in crops]))
+    np.testing.assert_allclose(alone, together, atol=1e-4 * np.ptp(together))
+    in_the_run = matcher.compare(others, acquired.templates[:5])
+    assert np.corrcoef(in_the_run.ravel(), together.ravel())[0, 1] > 0.999
 
 
 def test_the_fingerprint_follows_the_crop(matcher):
@@ -91,6 +93,8 @@ def test_the_card_names_no_path(acquired):
 def test_a_trained_matcher_knows_its_training_subjects(matcher, acquired, cohort, cache):
     if not isinstance(matcher, TrainableMatcher):
         pytest.skip("it is not trained here")
-    seen = matcher.has_seen(Extractor(cohort, cache).images, cohort.population)
-    assert seen.any()
-    assert not (seen & ~acquired.training).any()
+    images = Extractor(cohort, cache).images
+    chosen = images["subject"].isin(training_subjects(images["subject"], 0.75, seed=0))
+    renamed, retaken = images.assign(subject="x" + images["subject"]), images.assign(digest="0")
+    for known_by in (renamed, retaken):
+        assert matcher.has_seen(known_by, cohort.population).tolist() == chosen.tolist()

@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 
 from faceage.commands.embed import embed
 from faceage.commands.train import train
+from faceage.data.dataset import Population
 from faceage.data.manifest import Manifest
 from faceage.errors import FaceageError
 from faceage.extraction.settings import Faces
@@ -31,7 +32,9 @@ def test_scores_and_neighbors_agree_with_svd_and_scipy(metric, tmp_path):
     names = [str(number) for number in range(40)]
     rows = pd.DataFrame({"subject": names, "digest": names})
     matcher = Eigenfaces(components=12, metric=metric, pixels=PLAIN)
-    matcher = matcher.fit(TrainingSet(as_crops(gray[:40]), rows, "noise", "noise", 0), tmp_path)
+    matcher = matcher.fit(
+        TrainingSet(as_crops(gray[:40]), rows, "noise", Population("noise"), 0), tmp_path
+    )
     templates = matcher.extractor("cpu")(as_crops(gray))
     scores = matcher.compare(templates[:40], templates[40:])
 

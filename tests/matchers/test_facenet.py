@@ -41,6 +41,7 @@ def test_default_embeddings_of_fgnet_match_plain_float32(real_data, real_weights
     model.load_state_dict(torch.load(real_weights))
     extractor = Extractor(FGNet(real_data / "FGNET").load(cache), cache, requested_device="cpu")
     matcher = FaceNet(str(real_weights)).prepared(cache, "cpu")
+    assert matcher.precision != "auto"
     found = extractor.run([matcher])
     ok = found.faces["status"] == "ok"
     expected = plain(model, extractor.crops(matcher.crop, extractor.images.index[ok]))

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
+from faceage.data.dataset import Population
 from faceage.errors import FaceageError
 from faceage.matchers.orb import OwnRaceBias
 from faceage.matchers.pixels import Pixels
@@ -58,7 +59,9 @@ def training():
     crops = np.repeat(np.concatenate(gray).clip(0, 255)[..., None], 3, axis=-1).astype(np.uint8)
     numbers = np.arange(180)
     images = pd.DataFrame({"subject": numbers // 2, "digest": numbers}).astype(str)
-    return TrainingSet(crops, images.assign(race=np.repeat(list("XYZ"), 60)), "noise", "noise", 0)
+    return TrainingSet(
+        crops, images.assign(race=np.repeat(list("XYZ"), 60)), "noise", Population("noise"), 0
+    )
 
 
 @pytest.fixture(scope="module")

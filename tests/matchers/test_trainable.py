@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from faceage.data.dataset import Population
 from faceage.errors import FaceageError
 from faceage.faces.crop import Crop
 from faceage.matchers.cnn import CNN
@@ -19,7 +20,7 @@ IMAGES = pd.DataFrame({"subject": ["Alice", "Alice", "Bruno", "Bruno"], "digest"
 def fitted(tmp_path):
     crops = np.random.default_rng(0).integers(256, size=(4, 22, 20, 3), dtype=np.uint8)
     matcher = Eigenfaces(components=2, crop=Crop(20, 22, "eyes"))
-    return matcher.fit(TrainingSet(crops, IMAGES, "a test", "here", 0), tmp_path)
+    return matcher.fit(TrainingSet(crops, IMAGES, "a test", Population("here"), 0), tmp_path)
 
 
 def test_the_folder_brings_its_own_settings_and_names_nobody(fitted, cache, tmp_path):
@@ -30,13 +31,13 @@ def test_the_folder_brings_its_own_settings_and_names_nobody(fitted, cache, tmp_
 
 def test_an_id_is_the_same_person_only_in_the_same_population(fitted):
     images = pd.DataFrame({"subject": ["Alice", "Carla"], "digest": ["a", "b"]})
-    assert fitted.has_seen(images, "here").tolist() == [True, False]
-    assert fitted.has_seen(images, "elsewhere").tolist() == [False, False]
+    assert fitted.has_seen(images, Population("here")).tolist() == [True, False]
+    assert fitted.has_seen(images, Population("elsewhere")).tolist() == [False, False]
 
 
 def test_one_known_photograph_gives_its_subject_away_under_any_id(fitted):
     images = pd.DataFrame({"subject": ["1", "1", "2"], "digest": ["a", "y", "b"]})
-    assert fitted.has_seen(images, "elsewhere").tolist() == [True, True, False]
+    assert fitted.has_seen(images, Population("elsewhere")).tolist() == [True, True, False]
 
 
 def test_another_kind_a_damaged_file_and_a_newer_format_are_refused(fitted, cache, tmp_path):

@@ -1,19 +1,24 @@
 """The cache's shelves, atomic writes, and downloads from a server on this machine."""
 
 import functools
+import hashlib
 import http.server
 import threading
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from faceage.data import fgnet
 from faceage.errors import FaceageError
 from faceage.matchers import facenet
 from faceage.storage.atomic import atomic, shared_folder
 from faceage.storage.cache import Cache, Shelf
+from faceage.storage.digests import file_digest
 from tests.matchers.samples.facenet import random_network
 
 
@@ -38,16 +43,20 @@ def test_a_shelf_gives_back_only_what_was_asked_for(tmp_path):
     assert {key: row.tolist() for key, row in found.items()} == {"a": [0, 1, 2], "c": [0, 0, 0]}
 
 
-@pytest.mark.parametrize(
-    "damage", [lambda b: b"", lambda b: b[:500], lambda b: b[:900] + b"!" + b[901:]]
-)
-def test_a_damaged_entry_is_a_miss(tmp_path, damage):
-    Shelf(tmp_path).write({"a": np.arange(300)})
-    (file,) = tmp_path.iterdir()
-    file.write_bytes(damage(file.read_bytes()))
-    assert Shelf(tmp_path).read({"a"}) == {}
+@settings(max_examples=300)
+@given(st.floats(0, 1, exclude_max=True), st.integers(0, 7), st.booleans())
+def test_a_damaged_entry_is_a_miss(tmp_path_factory, place, bit, cut):
+    shelf = Shelf(tmp_path_factory.mktemp("shelf"))
+    shelf.write({"a": np.arange(3)})
+    (file,) = shelf.folder.iterdir()
+    content = bytearray(file.read_bytes())
+    at = int(place * len(content))
+    content[at] ^= 1 << bit
+    file.write_bytes(content[:at] if cut else content)
+    assert shelf.read({"a"}) == {}
 
 
+@pytest.mark.posix
 def test_only_the_owner_can_read_the_cache(tmp_path):
     assert Cache(tmp_path / "new").entry("faces", 1).parent.stat().st_mode & 0o077 == 0
 
@@ -67,14 +76,19 @@ def test_the_first_of_two_runs_to_build_a_folder_wins(tmp_path):
     assert (tmp_path / "made" / "by").read_text() == "fast"
 
 
-def test_fgnet_is_downloaded_once(server, tmp_path):
+def test_fgnet_is_downloaded_once_and_unpacked_again_if_damaged(server, tmp_path, monkeypatch):
     with zipfile.ZipFile(server / "FGNET.zip", "w") as archive:
         for number in range(1002):
             archive.writestr(f"FGNET/images/{number // 50:03d}A{number % 50:02d}.JPG", b"")
         archive.writestr("__MACOSX/FGNET/images/._000A00.JPG", b"")
+    with pytest.raises(FaceageError, match="checksum is wrong"):
+        fgnet.FGNet().load(Cache(tmp_path))
+    served = hashlib.md5((server / "FGNET.zip").read_bytes()).hexdigest()
+    monkeypatch.setattr(fgnet, "CHECKSUM", f"md5:{served}")
     first = fgnet.FGNet().load(Cache(tmp_path))
     (server / "FGNET.zip").unlink()
     assert len(first.images) == 1002
+    first.files()[0].unlink()
     assert fgnet.FGNet().load(Cache(tmp_path)).images.equals(first.images)
 
 
@@ -94,8 +108,14 @@ def test_a_failed_download_says_what_to_fetch_and_keeps_nothing(server, tmp_path
     assert not list(cache.folder("downloads").iterdir())
 
 
-def test_weights_with_no_checksum_are_verified_by_loading(server, tmp_path):
+@pytest.mark.parametrize("name", facenet.RELEASES)
+def test_weights_are_kept_only_with_the_published_checksum(server, tmp_path, name, monkeypatch):
+    release = facenet.RELEASES[name]
     state = random_network().state_dict() | {"logits.weight": torch.zeros(5, 512)}
-    torch.save(state, server / facenet.RELEASES["casia-webface"].file)
-    matcher = facenet.FaceNet("casia-webface", "float32").prepared(Cache(tmp_path), "cpu")
-    assert matcher.card().training_set == "CASIA-WebFace"
+    torch.save(state, server / release.file)
+    with pytest.raises(FaceageError, match="checksum is wrong"):
+        facenet.FaceNet(name, "float32").prepared(Cache(tmp_path), "cpu")
+    served = replace(release, sha256=file_digest(server / release.file))
+    monkeypatch.setitem(facenet.RELEASES, name, served)
+    matcher = facenet.FaceNet(name, "float32").prepared(Cache(tmp_path), "cpu")
+    assert matcher.card().training_set == release.training_set

@@ -7,14 +7,14 @@ from pathlib import Path
 import pandas as pd
 from PIL import Image
 
-from faceage.data.dataset import Dataset
+from faceage.data.dataset import Dataset, Population
 from faceage.data.manifest import Manifest
 from faceage.data.synthetic.camera import photograph
 from faceage.data.synthetic.cohort import sittings
 from faceage.errors import require
 from faceage.progress import working
 from faceage.storage.atomic import shared_folder
-from faceage.storage.cache import Cache
+from faceage.storage.cache import Cache, built_once
 
 COLUMNS = ["subject", "date", "birth_date", "gender", "race", "quality"]
 
@@ -29,14 +29,16 @@ class Synthetic:
 
     def load(self, cache: Cache) -> Dataset:
         require(self.subjects > 0 and self.seed >= 0, "data.subjects or data.seed is too small.")
-        folder = cache.entry("synthetic", self.subjects, self.seed)
         if self.path:
             folder = Path(self.path).expanduser() / f"{self.subjects}-subjects-seed-{self.seed}"
-        if not folder.is_dir():
-            with shared_folder(folder) as draft:
-                self._draw(draft)
-        dataset = Manifest(folder / "manifest.csv", f"synthetic {self.seed}").load(cache)
-        return replace(dataset, name="the synthetic cohort", synthetic=True)
+            if not folder.is_dir():
+                with shared_folder(folder) as draft:
+                    self._draw(draft)
+        else:
+            folder = built_once(cache.entry("synthetic", self.subjects, self.seed), self._draw)
+        dataset = Manifest(folder / "manifest.csv").load(cache)
+        population = Population(f"synthetic {self.seed}", "layout")
+        return replace(dataset, name="the synthetic cohort", population=population, synthetic=True)
 
     def _draw(self, folder: Path) -> None:
         cohort = sittings(self.subjects, self.seed)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from faceage.analysis.diagnostics import TAIL
+from faceage.analysis.models import NOT_CONVERGED
 from faceage.analysis.study import Study
 from faceage.analysis.trend import HORIZON_YEARS, Crossing
 from faceage.report.numbers import digits, interval, percent, plural, target, two_digits, years
@@ -78,10 +79,23 @@ def decay(study: Study) -> str:
 def cautions(study: Study) -> list[str]:
     """Each way in which the data or the model falls short."""
     return [
+        *unfitted_models(study),
         *_about_rates(study),
         *_about_observed(study),
         *_about_model(study),
         *_about_data(study),
+    ]
+
+
+def unfitted_models(study: Study) -> list[str]:
+    """Each model that the user asked for and did not get, and each whose fit failed."""
+    asked = {*study.settings.models}
+    if study.settings.quality_random_effects:
+        asked.add("Q_T")
+    return [
+        f"Model {name} was not fitted: {reason}."
+        for name, reason in study.skipped.items()
+        if name in asked or reason == NOT_CONVERGED
     ]
 
 

@@ -16,6 +16,7 @@ class Context:
     matcher: Card
     data: str
     synthetic: bool = False
+    names_subjects: bool = field(default=True, kw_only=True)  # or each score counts as a subject
     images: pd.DataFrame | None = None  # those studied
     selection: pd.DataFrame = field(default_factory=pd.DataFrame)  # what each rule removed
     statuses: dict[str, int] = field(default_factory=dict)  # of the images or scores that failed

@@ -17,9 +17,10 @@ PAIRS_SHOWN, SUBJECTS_SHOWN, IMAGES_SHOWN = 8, 4, 8
 
 
 def data(study: Study, context: Context) -> Section:
-    facts = (
-        score_statistics(study.genuine) if context.images is None else statistics(context.images)
-    )
+    if context.images is None:
+        facts = score_statistics(study.genuine, study.settings.min_group)
+    else:
+        facts = statistics(context.images, study.settings.min_group)
     values = pd.DataFrame(facts.items(), columns=["statistic", "value"])
     cells = {"Statistic": column("statistic"), "Value": column("value", statistic)}
     blocks: list[Block] = [*table("data", "The data studied.", values, cells)]

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from faceage.analysis.study import Study
+from faceage.data.dataset import GROUPS
 from faceage.report.layout import Cell, column, lapses, ranged, table
 from faceage.report.numbers import UNKNOWN, count, digits, interval, percent, target
 from faceage.report.page import Block, Plot, Section, Text
@@ -80,12 +81,22 @@ def verification(study: Study) -> Section:
 
 def groups(study: Study) -> Section:
     blocks: list[Block] = []
-    if model := study.models.get("C_GR"):
+    genuine, min_group = study.genuine, study.settings.min_group
+    attributes = genuine.columns.intersection(GROUPS)
+    if any(genuine.groupby(name)["subject"].nunique().min() < min_group for name in attributes):
+        blocks.append(
+            Text(
+                f"Groups of fewer than {min_group} subjects have no figures of their own, since "
+                "those could point to their members. They count in all the other figures."
+            )
+        )
+    model = study.models.get("C_GR")
+    if model and len(shown := model.design.cells(min_group)):
         caption = (
             "Model C_GR's mean trend for each group. A lower line scores lower, and a steeper "
             "one decays faster."
         )
-        blocks.append(Plot("group_trends", caption, partial(time_plots.group_trends, model)))
+        blocks.append(Plot("group_trends", caption, partial(time_plots.group_trends, model, shown)))
     cells = {
         "Group": lambda row: f"{row['attribute']}: {row['group']}",
         "Subjects": column("subjects", count),

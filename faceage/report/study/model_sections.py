@@ -74,12 +74,17 @@ def models(study: Study) -> Section:
     ]
     if not study.models:
         return Section("Models", [] if "lapse_years" not in study.genuine else blocks)
-    formulas = (
-        "; ".join(f"{name} is {m.formula}" for name, m in study.models.items())
-        + ". A lower AIC is a better fit."
+    formulas = "; ".join(f"{name} is {model.formula}" for name, model in study.models.items())
+    about = (
+        f"{formulas}. To compare models, read the AIC minus B_T's: below zero is a better fit than "
+        "B_T's to the same scores."
     )
+    if any(summary["genuine"] < len(study.genuine) for summary in study.summaries.values()):
+        about += (
+            " A model that lacks some scores has no AIC, BIC or deviance to set beside the others'."
+        )
     blocks = [
-        parameter_table(study.summaries, "parameters", formulas),
+        parameter_table(study.summaries, "parameters", about, scores=len(study.genuine)),
         *blocks,
         *_rates_of_decay(study.summaries),
     ]
@@ -117,8 +122,13 @@ def quality(study: Study) -> Section:
     return Section("Quality", blocks)
 
 
-def parameter_table(summaries: dict[str, dict[str, Any]], file: str, about: str) -> Table:
-    """Deb et al.'s Table 3, with a column for each summary."""
+def parameter_table(
+    summaries: dict[str, dict[str, Any]], file: str, about: str, scores: int | None = None
+) -> Table:
+    """Deb et al.'s Table 3, with a column for each summary.
+
+    Given the number of `scores`, a model that was fitted to fewer shows no likelihood.
+    """
     values = pd.DataFrame(
         {"model": name, "part": part, "term": term, "estimate": value}
         | {f"bootstrap_{key}": v for key, v in summary["bootstrap"][part][term].items()}
@@ -136,12 +146,12 @@ def parameter_table(summaries: dict[str, dict[str, Any]], file: str, about: str)
         )
         text = interval(row.estimate, row.bootstrap_low, row.bootstrap_high, two_digits)
         shown.setdefault(label, {})[row.model] = text.replace(" (", "° (") if can_be_zero else text
-    for label, key in {
-        "AIC": "aic",
-        "BIC": "bic",
-        "Deviance": "deviance",
-        "Scores": "genuine",
-    }.items():
+    complete = {name: s for name, s in summaries.items() if scores in (None, s["genuine"])}
+    for label, key in {"AIC": "aic", "BIC": "bic", "Deviance": "deviance"}.items():
+        shown[label] = {
+            name: count(complete[name][key] if name in complete else np.nan) for name in summaries
+        }
+    for label, key in {"AIC minus B_T's": "aic_minus_B_T", "Scores": "genuine"}.items():
         shown[label] = {name: count(summary[key]) for name, summary in summaries.items()}
     shown["On a boundary"] = {
         name: "yes" if s["singular"] else "no" for name, s in summaries.items()

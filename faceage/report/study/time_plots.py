@@ -84,9 +84,9 @@ def fnmr(study: Study) -> Figure:
     return figure
 
 
-def group_trends(model: Model) -> Figure:
+def group_trends(model: Model, cells: pd.DataFrame) -> Figure:
     figure, (panel,) = style.canvas(height=3.7)
-    lapses, cells = np.array([0, model.longest_lapse]), model.design.cells()
+    lapses = np.array([0, model.longest_lapse])
     for at, look in enumerate(style.series_styles(len(cells))):
         label = " " + ", ".join(
             map(str, cells[model.design.factors].iloc[at])

@@ -62,6 +62,7 @@ def results(study: Study, context: Context) -> dict[str, Any]:
         "notes": context.cautions,
         "data": context.data,
         "synthetic": context.synthetic,
+        "names_subjects": context.names_subjects,
         "matcher": {k: v for k, v in describe(context.matcher).items() if k != "_target_"},
         "counts": {
             "images": None if context.images is None else len(context.images),
