@@ -10,14 +10,15 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import OmegaConf
 
 from faceage.cli.help import choices
-from faceage.cli.terminal import faults_as_messages, show
+from faceage.cli.terminal import ctrl_c_as_interrupt, faults_as_messages, show
 from faceage.cli.words import typed_keys
 from faceage.config import arguments, suggestion
 from faceage.errors import require
 
 
 def run_alone(command: str, config: Any) -> None:
-    with faults_as_messages():  # Hydra would put its own preamble before them
+    # Hydra would put its own preamble before an error.
+    with faults_as_messages(), ctrl_c_as_interrupt():
         function = prepare(command)
         show(function(**built(function, settings_of(config))))
 

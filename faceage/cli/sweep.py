@@ -19,7 +19,7 @@ from omegaconf import OmegaConf
 
 from faceage.cli.job import built, prepare, settings_of
 from faceage.cli.launchers import LEASE_KEYS
-from faceage.cli.terminal import show
+from faceage.cli.terminal import ctrl_c_as_interrupt, show
 from faceage.cli.words import SWEEP_FLAGS, parsed, quoted
 from faceage.commands.stamps import stamp
 from faceage.commands.sweeping import conclude, set_aside
@@ -106,7 +106,8 @@ class Sweep:
         record: dict[str, Any] = {"number": number, "run": _label(swept), "settings": swept}
         record["label"] = _label(self._without_file_names(swept))
         try:
-            run, record["status"] = self._run(config, record["run"])
+            with ctrl_c_as_interrupt():
+                run, record["status"] = self._run(config, record["run"])
             record["folder"] = run.folder.name
             figure = figure if run.results.get("validation") is None else run.results["validation"]
             show(f"{record['run']}: {record['status']}")

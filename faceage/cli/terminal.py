@@ -1,11 +1,14 @@
 """Print a result or a fault."""
 
 import shutil
+import signal
 import sys
 import textwrap
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from types import FrameType
 from typing import NoReturn
 
 from faceage.errors import FaceageError
@@ -35,3 +38,26 @@ def faults_as_messages() -> Iterator[None]:
         fail(str(error))
     except MemoryError as error:
         fail(f"There is not enough memory for this run. {error}".strip())
+
+
+@contextmanager
+def ctrl_c_as_interrupt() -> Iterator[None]:
+    """After Ctrl-C, raise `KeyboardInterrupt`, even if a loading library raised something else."""
+    before, interrupts = signal.getsignal(signal.SIGINT), []
+    if not callable(before) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def interrupt(number: int, frame: FrameType | None) -> None:
+        interrupts.append(number)
+        before(number, frame)
+
+    signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield
+    except Exception:
+        if interrupts:
+            raise KeyboardInterrupt from None
+        raise
+    finally:
+        signal.signal(signal.SIGINT, before)

@@ -120,9 +120,8 @@ def _jobs(sweep: Path) -> list[tuple[Path, str | None]]:
     with naming_damage(sweep / SWEEP_TABLE):
         jobs = read_csv(sweep / SWEEP_TABLE).query("status != 'failed'")
         if "label" not in jobs:  # release 0.1.0 wrote only `run`, where any text may be a file's
-            jobs["label"] = [
-                re.sub(r"(?<!name)=[^,)]*[^\d.e,)-][^,)]*", "", run) for run in jobs["run"]
-            ]
+            text_value = r"(?<!name)=(?![\d.e-]+(?: \(|,|\)|$)).*?(?= \(\w+=|, \w+=|\)$|$)"
+            jobs["label"] = [re.sub(text_value, "", run) for run in jobs["run"]]
         return [(sweep / job.folder, job.label) for job in jobs.itertuples()]
 
 

@@ -68,8 +68,7 @@ class Extraction(LightningModule):
         return batch
 
     def predict_step(self, batch: Batch) -> None:
-        if self.trainer.received_sigterm:  # which Lightning notes, and in prediction ignores
-            raise KeyboardInterrupt
+        self._stop_if_told()
         if self._lanes == 1:  # a vendor's SDK may insist on the thread that loaded it
             self._record(len(batch), self._step(batch))
         else:
@@ -79,11 +78,16 @@ class Extraction(LightningModule):
     def on_predict_end(self) -> None:
         self._wait(leaving=0)
         self.close()
+        self._stop_if_told()
         self.trainer.strategy.barrier()
 
     def close(self) -> None:
         if hasattr(self, "_open"):
             self._open.close()
+
+    def _stop_if_told(self) -> None:
+        if self.trainer.received_sigterm:  # which Lightning notes, and in prediction ignores
+            raise KeyboardInterrupt
 
     def _wait(self, leaving: int) -> None:
         while len(self._running) > leaving:

@@ -12,13 +12,16 @@ from faceage.report import style
 from faceage.report.numbers import percent, target
 from faceage.report.study.time_plots import dots
 
+MOST_BARS = 60
+
 
 def cohort(genuine: pd.DataFrame) -> Figure:
     figure, (sizes, spans) = style.canvas(2, height=2.8)
     by_subject = genuine.groupby("subject")
     images, span = by_subject.size() + 1, by_subject["lapse_years"].max()
     shares = np.full(len(images), 1 / len(images))
-    edges = np.arange(images.min(), images.max() + 2) - 0.5
+    width = 1 + (images.max() - images.min()) // MOST_BARS
+    edges = np.arange(images.min(), images.max() + width + 1, width) - 0.5
     sizes.hist(images, edges.tolist(), weights=shares, color=style.BLUE, rwidth=0.9)
     spans.hist(
         span,
