@@ -4,7 +4,6 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 
 from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
@@ -38,16 +37,3 @@ def _log_lines(console: Console, task: str, total: float | None) -> Callable[[fl
             due = time.monotonic() + 30
 
     return advance
-
-
-@dataclass
-class Stopwatch:
-    """Seconds by stage: `with stopwatch("scores"): ...`."""
-
-    seconds: dict[str, float] = field(default_factory=dict)
-
-    @contextmanager
-    def __call__(self, stage: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self.seconds[stage] = round(self.seconds.get(stage, 0) + time.perf_counter() - start, 3)

@@ -1,13 +1,71 @@
-"""Settings objects as plain data, for cache keys and for the record of a run."""
+"""Classes of settings: checking their values, and turning them into plain data."""
 
 import dataclasses
+import functools
 import os
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Annotated, Any, TypeVar, dataclass_transform, get_type_hints
 
 import numpy as np
+import pydantic
+from pydantic import Field
 
-from faceage.errors import require
+from faceage.errors import FaceageError, require
+
+T = TypeVar("T")
+Rate = Annotated[float, Field(gt=0, lt=1)]
+Share = Annotated[float, Field(ge=0, le=1)]
+# A file, or a name that stands for one, such as `vggface2`. It is kept as text.
+Location = str | Path
+CHECKS = pydantic.ConfigDict(coerce_numbers_to_str=True, arbitrary_types_allowed=True)
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
+def settings(key: str, *, kw_only: bool = False) -> Callable[[type[T]], type[T]]:
+    """Make a class a frozen dataclass whose values pydantic checks against its annotations.
+
+    `key` is the class's place on the command line, such as `matcher.margin`, for the messages. The
+    `Args` of the class's docstring are the descriptions that `--help` shows.
+    """
+
+    def decorate(cls: type[T]) -> type[T]:
+        own_checks = getattr(cls, "__post_init__", None)
+
+        def check(self: T) -> None:
+            for name, annotation in _annotations(cls).items():
+                value = checked(getattr(self, name), annotation, f"{key}.{name}")
+                object.__setattr__(self, name, value)
+            if own_checks:
+                own_checks(self)
+
+        cls.__post_init__ = check  # type: ignore[attr-defined]
+        return dataclasses.dataclass(frozen=True, kw_only=kw_only)(cls)
+
+    return decorate
+
+
+def checked(value: object, annotation: Any, key: str) -> Any:
+    """The value converted to its annotated type, or an error under the setting's `key`."""
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
+    try:
+        return _validator(annotation).validate_python((value,))[0]
+    except pydantic.ValidationError as error:
+        problem = error.errors()[0]
+        raise FaceageError(f"{key} is {value!r}. {problem['msg']}.") from None
+
+
+@functools.cache
+def _validator(annotation: Any) -> pydantic.TypeAdapter:
+    # pydantic takes no config for a dataclass by itself, hence the tuple.
+    return pydantic.TypeAdapter(tuple[annotation], config=CHECKS)
+
+
+@functools.cache
+def _annotations(cls: Any) -> dict[str, Any]:
+    hints = get_type_hints(cls, include_extras=True)
+    return {field.name: hints[field.name] for field in dataclasses.fields(cls)}
 
 
 def describe(value: object) -> Any:

@@ -75,12 +75,12 @@ def _vectors(images):
 
 def faceage_threshold(images, device):
     import pandas as pd
+    from faceage.scoring import screening  # noqa: F401 (so that torch counts among the imports)
 
     from faceage.matchers.embeddings import Embeddings
-    from faceage.scoring import screening  # noqa: F401 (so that torch counts among the imports)
-    from faceage.scoring.choice import scorer
-    from faceage.scoring.impostors import summarize
-    from faceage.scoring.pairs import AllPairs
+    from faceage.scores.impostors import summarize
+    from faceage.scores.pairs import AllPairs
+    from faceage.scores.scorer import scorer
 
     before = _peak_megabytes()
     vectors, subject, pairs = _vectors(images)
@@ -139,7 +139,7 @@ def peer_threshold(images, peer):
 
 
 def _scores():
-    from faceage.analysis.design import variables
+    from faceage.stats.design import variables
     from tests.simulated import genuine_scores
 
     table = genuine_scores(18_007, fewest=4, most=10)
@@ -149,8 +149,8 @@ def _scores():
 def faceage_fits(replicates):
     import pandas as pd
 
-    from faceage.analysis.models import Model
-    from faceage.analysis.resampling import Resamples
+    from faceage.aging.models import Model
+    from faceage.stats.bootstrap import Resamples
 
     table = _scores()
 

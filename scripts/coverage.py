@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from faceage.analysis.design import variables
-from faceage.analysis.models import Model
-from faceage.analysis.resampling import Resamples
-from faceage.analysis.thresholds import operating_point
+from faceage.aging.models import Model
 from faceage.matchers.embeddings import Embeddings
-from faceage.scoring.choice import scorer
-from faceage.scoring.impostors import summarize
-from faceage.scoring.pairs import AllPairs
+from faceage.scores.impostors import summarize
+from faceage.scores.pairs import AllPairs
+from faceage.scores.scorer import scorer
+from faceage.stats.bootstrap import Resamples
+from faceage.stats.design import variables
+from faceage.stats.rates import operating_point
 from tests import simulated
 
 FMR = 1e-3

@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from faceage.analysis.resampling import Estimate, Resamples, estimate
-from faceage.analysis.thresholds import OperatingPoint, operating_point
-from faceage.data.protocol import ADULTS, ALL, Selection
+from faceage.datasets.protocols import ADULTS, ALL, Selection
 from faceage.matchers.facenet import FaceNet
-from faceage.scoring.choice import scorer
-from faceage.scoring.genuine import genuine_table
-from faceage.scoring.impostors import summarize
-from faceage.scoring.pairs import AllPairs
+from faceage.scores.genuine import genuine_table
+from faceage.scores.impostors import summarize
+from faceage.scores.pairs import AllPairs
+from faceage.scores.scorer import scorer
+from faceage.stats.bootstrap import Estimate, Resamples, estimate
+from faceage.stats.rates import OperatingPoint, operating_point
 
 FMR, REPLICATES = 0.01, 2000
 AGE_WEIGHTS = [0, 1, 20]

@@ -11,12 +11,9 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from faceage.own_race.draws import make_draws
-from faceage.own_race.findings import BLENDED, OWN
-from faceage.own_race.intervals import mean, rate
-from faceage.own_race.pool import select, shuffled
+from faceage.own_race.design import OrbDesign, make_draws, select, shuffled
+from faceage.own_race.findings import BLENDED, OWN, mean, rate
 from faceage.own_race.searches import PAPER, search
-from faceage.own_race.settings import OrbDesign
 
 SIDE, TRAITS, VISITS = 16, 30, 3
 NOISE, GROUP_GAP = 0.8, 8.0  # in SDs of a trait

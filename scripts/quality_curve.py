@@ -11,19 +11,17 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import PercentFormatter
 
-from faceage.analysis.discard import SHARES, DiscardCurve, discard_curve
-from faceage.data.dataset import Dataset
-from faceage.data.fgnet import FGNet
-from faceage.data.manifest import Manifest
-from faceage.data.protocol import ADULTS, MSP, Selection
-from faceage.data.split import training_subjects
+from faceage.datasets.dataset import Dataset
+from faceage.datasets.layouts import FGNet
+from faceage.datasets.manifest import Manifest
+from faceage.datasets.protocols import ADULTS, MSP, Selection, training_subjects
 from faceage.extraction.extractor import Extractor
-from faceage.faces.decode import Photo, decode
-from faceage.faces.face import Status
+from faceage.faces.decode import Photo, Status, decode
 from faceage.matchers.facenet import FaceNet
-from faceage.quality.geometry import geometric_quality
+from faceage.quality.measures import geometric_quality
 from faceage.quality.rqs import PACKAGED, RankedQuality
 from faceage.storage.cache import Cache
+from scripts.discard import SHARES, DiscardCurve, discard_curve
 
 FMR = 1e-3
 TRAIN_SHARE, SEED = 0.4, 0

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from faceage.data.synthetic.camera import photograph
-from faceage.data.synthetic.cohort import sittings
+from faceage.synthetic.cohort import sittings
+from faceage.synthetic.drawing import photograph
 
 
 def main() -> None:

@@ -14,8 +14,8 @@ from typing import Any
 
 import pandas as pd
 
-from faceage.report.numbers import count, digits, interval, percent, years
-from faceage.report.run_folder import SWEEP_TABLE, Run
+from faceage.page.numbers import count, digits, interval, percent, years
+from faceage.results import SWEEP_TABLE, Run
 
 OUT = Path("runs/results")
 PROTOCOLS = ["adults", "msp", "all"]

@@ -14,7 +14,7 @@ from pathlib import Path
 import pandas as pd
 from PIL import Image
 
-from faceage.data.fgnet import FGNet
+from faceage.datasets.layouts import FGNet
 from faceage.storage.cache import Cache
 from tests import simulated
 

@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 from faceage import cli
-from faceage.data.synthetic.source import Synthetic
 from faceage.storage.cache import Cache
+from faceage.synthetic.source import Synthetic
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -99,7 +99,7 @@ def user_cache(tmp_path_factory, monkeypatch):
 @pytest.fixture
 def undrawn(monkeypatch):
     """Write pages without drawing their figures, which takes most of a small run's time."""
-    monkeypatch.setattr("faceage.report.page._save", lambda *_: b"")
+    monkeypatch.setattr("faceage.page.blocks._save", lambda *_: b"")
 
 
 @pytest.fixture

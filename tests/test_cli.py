@@ -11,8 +11,8 @@ import pytest
 from omegaconf import OmegaConf
 
 import faceage
+from faceage.cli.config import CONFIGS, arguments
 from faceage.cli.help import COMMANDS
-from faceage.config import CONFIGS, arguments
 from faceage.settings import describe
 from tests.simulated import genuine_scores
 

@@ -6,15 +6,15 @@ import pytest
 import torch
 
 import faceage
-from faceage.devices import choice
-from faceage.devices.choice import resolve_device
-from faceage.devices.precision import full_float32
-from faceage.matchers import fusion
-from faceage.scoring import choice as scorers
-from faceage.scoring.impostors import summarize
-from faceage.scoring.pairs import AllPairs
-from faceage.scoring.scorer import VectorScorer
-from faceage.scoring.screening import ScreeningScorer
+from faceage import devices as choice
+from faceage.devices import resolve_device
+from faceage.networks import fast_paths as fusion
+from faceage.networks.fast_paths import full_float32
+from faceage.scores import scorer as scorers
+from faceage.scores.impostors import summarize
+from faceage.scores.pairs import AllPairs
+from faceage.scores.scorer import VectorScorer
+from faceage.scores.screening import ScreeningScorer
 from tests.matchers.samples.facenet import random_network
 
 without_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="it pretends to have a bad GPU")

@@ -16,9 +16,9 @@ import pytest
 from hydra.core.hydra_config import HydraConfig
 
 import faceage
+from faceage.cli.config import CONFIGS, arguments
 from faceage.cli.job import settings_of
 from faceage.cli.words import SWEEP_FLAGS, for_hydra, parsed
-from faceage.config import CONFIGS, arguments
 from scripts import orb_planted, results
 from tests import simulated
 
@@ -151,7 +151,7 @@ def stand_ins(cohort, tmp_path_factory):
 @pytest.fixture(autouse=True)
 def offline_and_undrawn(monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: pytest.fail("It would download."))
-    monkeypatch.setattr("faceage.report.page._save", lambda *_: b"")
+    monkeypatch.setattr("faceage.page.blocks._save", lambda *_: b"")
     monkeypatch.setattr(sys, "path", [*sys.path])
 
 

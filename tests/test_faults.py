@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 import faceage
+from faceage import results as run_folder
 from faceage.extraction.extractor import Extractor
+from faceage.faces.decode import Status, face
 from faceage.faces.detect import Detector
-from faceage.faces.face import Status, face
-from faceage.report import run_folder
 from faceage.storage import atomic
 from faceage.storage.cache import Cache
 from scripts.kill_test import results
@@ -25,7 +25,8 @@ WORDS = ["evaluate", "matcher=eigenfaces", "analysis.bootstrap=20", "out=run", "
 STOPPED = """
 import itertools, os, signal, sys
 from faceage import cli
-from faceage.extraction import predict, work
+from faceage.extraction import predict
+from faceage.extraction import work
 
 name, nth = sys.argv.pop(1), int(sys.argv.pop(1))
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -18,9 +18,7 @@ def test_the_demo_runs_from_the_wheel(user_cache, tmp_path):
         [sys.executable, "-m", "zipfile", "-e", *tmp_path.glob("*.whl"), site], check=True
     )
     assert (site / "faceage/quality/weights/model.json").exists()
-    program = (
-        "import faceage.cli, faceage.config; print(faceage.config.CONFIGS); faceage.cli.main()"
-    )
+    program = "from faceage.cli import config, main; print(config.CONFIGS); main()"
     command = [sys.executable, "-c", program, "demo", "out=demo"]
     output = subprocess.check_output(
         command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(site)}, text=True

@@ -12,8 +12,11 @@ import pandas as pd
 import pytest
 
 import faceage
-from faceage.data import delimited, sheets, tables, workbooks
-from faceage.scoring.scorer import Scorer
+from faceage import tables
+from faceage import tables as delimited
+from faceage import tables as sheets
+from faceage import tables as workbooks
+from faceage.scores.scorer import Scorer
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 QUICK = faceage.Analysis(bootstrap=0, fmr=[0.01])

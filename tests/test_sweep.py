@@ -13,9 +13,9 @@ import pandas as pd
 import pytest
 
 import faceage
+from faceage.cli.config import CONFIGS
 from faceage.cli.launchers import register_leases
 from faceage.cli.sweep import Sweep
-from faceage.config import CONFIGS
 from tests import simulated
 
 QUICK = "analysis.bootstrap=30"

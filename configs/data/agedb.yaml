@@ -1,2 +1,2 @@
-_target_: faceage.data.layouts.AgeDB
+_target_: faceage.datasets.layouts.AgeDB
 path: ??? # the folder of images

@@ -1,2 +1,2 @@
-_target_: faceage.data.layouts.Cacd
+_target_: faceage.datasets.layouts.Cacd
 path: ??? # the folder of images

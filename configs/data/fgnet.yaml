@@ -1,2 +1,2 @@
-_target_: faceage.data.fgnet.FGNet
+_target_: faceage.datasets.layouts.FGNet
 path: null # with none, it is downloaded once

@@ -1,4 +1,4 @@
-_target_: faceage.data.manifest.Manifest
+_target_: faceage.datasets.manifest.Manifest
 path: ???
 population: null # manifests with the same one share subject IDs; by default, those in one folder
 root: null # what the paths are relative to; by default the manifest's folder

@@ -1,4 +1,4 @@
-_target_: faceage.data.layouts.Morph
+_target_: faceage.datasets.layouts.Morph
 path: ??? # Album 2's table, or its folder
 population: null
 root: null # what the photo column is relative to; by default the table's folder

@@ -1,4 +1,4 @@
-_target_: faceage.data.synthetic.source.Synthetic
+_target_: faceage.synthetic.source.Synthetic
 subjects: 200
 seed: 0
 path: null # where to keep the drawings; by default in the cache

@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 
 from faceage import __version__
+from faceage.cli.config import CONFIGS, suggestion
 from faceage.cli.help import COMMANDS, command_help, overview, reworded
 from faceage.cli.terminal import fail, faults_as_messages, show
-from faceage.config import CONFIGS, suggestion
 
 
 def dispatch(arguments: list[str]) -> None:

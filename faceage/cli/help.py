@@ -4,7 +4,7 @@ import re
 import textwrap
 from typing import Any
 
-from faceage.config import CONFIGS, suggestion
+from faceage.cli.config import CONFIGS, suggestion
 
 # What each command does, and an example.
 COMMANDS = {

@@ -9,10 +9,10 @@ from typing import Any
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import OmegaConf
 
+from faceage.cli.config import arguments, suggestion
 from faceage.cli.help import choices
 from faceage.cli.terminal import ctrl_c_as_interrupt, faults_as_messages, show
 from faceage.cli.words import typed_keys
-from faceage.config import arguments, suggestion
 from faceage.errors import require
 
 

@@ -17,18 +17,16 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.utils import get_class
 from omegaconf import OmegaConf
 
+from faceage.cli.config import CONFIGS
 from faceage.cli.job import built, prepare, settings_of
 from faceage.cli.launchers import LEASE_KEYS
+from faceage.cli.summary import conclude, set_aside, stamp
 from faceage.cli.terminal import ctrl_c_as_interrupt, show
 from faceage.cli.words import SWEEP_FLAGS, parsed, quoted
-from faceage.commands.stamps import stamp
-from faceage.commands.sweeping import conclude, set_aside
-from faceage.config import CONFIGS
 from faceage.errors import FaceageError, require
-from faceage.report.run_folder import Run
-from faceage.storage.atomic import atomic
-from faceage.storage.checksums import is_whole
-from faceage.storage.digests import settings_digest
+from faceage.results import Run
+from faceage.storage.atomic import atomic, is_whole
+from faceage.storage.keys import settings_digest
 from faceage.storage.output import is_being_filled, is_vacant
 
 PLACEMENT = ("launcher", "hydra/launcher", "hydra.launcher", "cache", "loader")  # change no result

@@ -9,7 +9,7 @@ from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 from hydra.utils import get_object
 
-from faceage.config import CONFIGS, has_plain_type
+from faceage.cli.config import CONFIGS, has_plain_type
 from faceage.errors import FaceageError, require
 
 SWEEP_FLAGS = ("-m", "--multirun")

@@ -6,22 +6,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from faceage.analysis.settings import Analysis
-from faceage.analysis.study import Study, study
-from faceage.data.consistency import lookalike_ids, settle_groups
-from faceage.data.reading import Reading
-from faceage.data.score_files import ScoreFile, is_labeled, scored_frame
-from faceage.data.score_table import failure_code, read_genuine
+from faceage.aging.page import results, write_study
+from faceage.aging.provenance import Context
+from faceage.aging.settings import Analysis
+from faceage.aging.study import Study, study
+from faceage.datasets.manifest import lookalike_ids, settle_groups
 from faceage.errors import FaceageError, require
 from faceage.matchers.contract import Card
 from faceage.progress import Stopwatch
-from faceage.report.run_folder import Run, write_results, writing
-from faceage.report.study.context import Context
-from faceage.report.study.write import results, write_study
-from faceage.scoring.impostors import Impostors, summarize
-from faceage.scoring.stored import StoredImpostors
+from faceage.results import Run, write_results, writing
+from faceage.scores.files import ScoreFile, failure_code, is_labeled, read_genuine, scored_frame
+from faceage.scores.impostors import Impostors, summarize
+from faceage.scores.pairs import StoredImpostors
 from faceage.settings import describe
 from faceage.storage.output import claimed
+from faceage.tables import Reading
 
 ANONYMOUS = (
     "The scores name no subjects, so the intervals treat them as independent and may be too narrow."

@@ -5,21 +5,21 @@ from typing import cast
 
 import numpy as np
 
-from faceage.analysis.tenfold import tenfold
-from faceage.commands.acquisition import Acquired, acquire
-from faceage.data.pair_list import PairList, read_pairs
+from faceage.benchmark.page import write_benchmark
+from faceage.benchmark.pairs import PairList, read_pairs
+from faceage.benchmark.tenfold import tenfold
 from faceage.errors import require
+from faceage.extraction.acquisition import Acquired, acquire
 from faceage.extraction.extractor import Extractor
-from faceage.extraction.settings import Faces, Loader
-from faceage.faces.face import explain_failures
+from faceage.extraction.work import Faces, Loader
+from faceage.faces.decode import explain_failures
 from faceage.matchers.contract import ImageMatcher, Matcher
 from faceage.matchers.trainable import TrainableMatcher
+from faceage.page.numbers import plural
 from faceage.progress import Stopwatch
-from faceage.quality.choice import Quality
-from faceage.report.benchmark import write_benchmark
-from faceage.report.numbers import plural
-from faceage.report.run_folder import Run, write_results, writing
-from faceage.scoring.choice import scorer
+from faceage.quality.measures import Quality
+from faceage.results import Run, write_results, writing
+from faceage.scores.scorer import scorer
 from faceage.settings import describe
 from faceage.storage.cache import Cache
 from faceage.storage.output import claimed

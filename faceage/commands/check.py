@@ -6,19 +6,23 @@ from pathlib import Path
 
 import pandas as pd
 
-from faceage.data.dataset import Dataset, Source
-from faceage.data.faults import Fault, copies, fault, fault_table
-from faceage.data.manifest import FaultyManifest
-from faceage.data.protocol import ADULTS, Protocol, Selection
-from faceage.data.statistics import statistics
-from faceage.data.timeline import NAME_THE_TIME, has_time, in_order, require_time
+from faceage.datasets.dataset import Dataset, Fault, Source, copies, fault, fault_table
+from faceage.datasets.manifest import FaultyManifest
+from faceage.datasets.protocols import (
+    ADULTS,
+    NAME_THE_TIME,
+    Protocol,
+    Selection,
+    has_time,
+    in_order,
+    require_time,
+)
+from faceage.datasets.statistics import statistics
 from faceage.errors import FaceageError, require
-from faceage.extraction.loading import digest_files
-from faceage.extraction.settings import Loader
-from faceage.faces.decode import header_status
-from faceage.faces.face import ADVICE, Status
-from faceage.report.export import write_csv
-from faceage.report.numbers import UNKNOWN, statistic
+from faceage.extraction.work import Loader, digest_files
+from faceage.faces.decode import ADVICE, Status, header_status
+from faceage.page.blocks import write_csv
+from faceage.page.numbers import UNKNOWN, statistic
 from faceage.storage.atomic import atomic
 from faceage.storage.cache import Cache
 
@@ -76,7 +80,7 @@ def check(
     of_files, repeats = _file_faults(dataset)
     found = [*of_files, *repeats, *dataset.faults]
     notes = [each.located(images["path"]) for each in found]
-    notes += dataset.cautions()
+    notes += map(str, dataset.cautions())
     if dataset.strays:
         notes[-1] += f" The first is {dataset.strays[0]!r}."
     listing = fault_table(images, found)

@@ -7,20 +7,22 @@ from pathlib import Path
 
 import pandas as pd
 
-from faceage.analysis.comparison import compare_studies
-from faceage.analysis.pairing import image_columns, shared_comparisons
-from faceage.analysis.settings import Analysis
-from faceage.commands.stored_study import StoredStudy
+from faceage.aging.answer import unfitted_models
+from faceage.aging.page import SYNTHETIC
+from faceage.aging.settings import Analysis
+from faceage.comparison.page import page
+from faceage.comparison.result import (
+    StoredStudy,
+    compare_studies,
+    image_columns,
+    shared_comparisons,
+)
 from faceage.errors import FaceageError, require
-from faceage.report.comparison.page import page
-from faceage.report.export import read_csv
-from faceage.report.numbers import plural
-from faceage.report.page import write_page
-from faceage.report.run_folder import SWEEP_TABLE, Run, write_results, writing
-from faceage.report.study.answer import unfitted_models
-from faceage.report.study.write import SYNTHETIC
+from faceage.page.blocks import read_csv, write_page
+from faceage.page.numbers import plural
+from faceage.results import SWEEP_TABLE, Run, write_results, writing
 from faceage.settings import describe
-from faceage.storage.checksums import naming_damage
+from faceage.storage.atomic import naming_damage
 from faceage.storage.output import claimed
 
 UNNAMED = (

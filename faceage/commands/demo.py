@@ -3,16 +3,15 @@
 from dataclasses import replace
 from pathlib import Path
 
-from faceage.analysis.settings import Analysis
+from faceage.aging.settings import Analysis
 from faceage.commands.compare import compare
 from faceage.commands.evaluate import evaluate
-from faceage.data.synthetic.source import Synthetic
 from faceage.matchers.cnn import CNN
 from faceage.matchers.eigenfaces import Eigenfaces
 from faceage.matchers.orb import OwnRaceBias
-from faceage.report.run_folder import Run
-from faceage.report.settings import Report
+from faceage.results import Report, Run
 from faceage.storage.output import folder_for
+from faceage.synthetic.source import Synthetic
 
 
 def demo(

@@ -2,18 +2,18 @@
 
 from pathlib import Path
 
-from faceage.commands.acquisition import acquire, contribute
-from faceage.data.dataset import Source
-from faceage.devices.settings import Devices
+from faceage.datasets.dataset import Source
+from faceage.devices import Devices
+from faceage.extraction.acquisition import acquire, contribute
 from faceage.extraction.extractor import Extractor
-from faceage.extraction.settings import Faces, Loader
-from faceage.faces.face import explain_failures
+from faceage.extraction.work import Faces, Loader
+from faceage.faces.decode import explain_failures
 from faceage.matchers.contract import Matcher
 from faceage.matchers.embeddings import save_embeddings
+from faceage.page.numbers import plural
 from faceage.progress import Stopwatch
-from faceage.quality.choice import Quality
-from faceage.report.numbers import plural
-from faceage.report.run_folder import Run, write_results, writing
+from faceage.quality.measures import Quality
+from faceage.results import Run, write_results, writing
 from faceage.settings import describe
 from faceage.storage.cache import Cache
 from faceage.storage.output import claimed, folder_for

@@ -5,33 +5,27 @@ from pathlib import Path
 
 import pandas as pd
 
-from faceage.analysis.settings import Analysis
-from faceage.analysis.study import study
-from faceage.commands.acquisition import Acquired, acquire, contribute
-from faceage.commands.fitting import in_training_share
-from faceage.commands.provenance import context_of
-from faceage.data.dataset import GROUPS, Source
-from faceage.data.faults import with_statuses
-from faceage.data.protocol import ADULTS, Protocol, Selection
-from faceage.data.timeline import require_time
-from faceage.devices.settings import Devices
+from faceage.aging.archive import require_exportable, write_bob
+from faceage.aging.page import results, write_study
+from faceage.aging.provenance import context_of
+from faceage.aging.settings import Analysis
+from faceage.aging.study import study
+from faceage.datasets.dataset import GROUPS, Source, with_statuses
+from faceage.datasets.protocols import ADULTS, Protocol, Selection, require_time
+from faceage.devices import Devices
 from faceage.errors import require
+from faceage.extraction.acquisition import Acquired, acquire, contribute, in_training_share
 from faceage.extraction.extractor import Extractor
-from faceage.extraction.settings import Faces, Loader
-from faceage.faces.face import explain_failures
+from faceage.extraction.work import Faces, Loader
+from faceage.faces.decode import explain_failures
 from faceage.matchers.contract import ImageMatcher, Matcher
 from faceage.progress import Stopwatch
-from faceage.quality.choice import Quality
-from faceage.report.bob import require_exportable, write_bob
-from faceage.report.run_folder import Run, write_results, writing
-from faceage.report.settings import Report
-from faceage.report.study.write import results, write_study
-from faceage.scoring.choice import scorer
-from faceage.scoring.genuine import genuine_table
-from faceage.scoring.impostors import summarize
-from faceage.scoring.mislabels import likely_mislabeled
-from faceage.scoring.pairs import AllPairs
-from faceage.scoring.search import search
+from faceage.quality.measures import Quality
+from faceage.results import Report, Run, write_results, writing
+from faceage.scores.genuine import genuine_table, likely_mislabeled, search
+from faceage.scores.impostors import summarize
+from faceage.scores.pairs import AllPairs
+from faceage.scores.scorer import scorer
 from faceage.settings import describe
 from faceage.storage.cache import Cache
 from faceage.storage.output import claimed, folder_for

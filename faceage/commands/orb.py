@@ -6,22 +6,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from faceage.data.dataset import Source
-from faceage.data.faults import copies, with_statuses
+from faceage.datasets.dataset import Source, copies, with_statuses
 from faceage.errors import require
 from faceage.extraction.extractor import Extractor
-from faceage.extraction.settings import Faces, Loader
-from faceage.faces.face import stop_if_most_fail
-from faceage.own_race.draws import make_draws, rows_used
+from faceage.extraction.work import Faces, Loader
+from faceage.faces.decode import stop_if_most_fail
+from faceage.own_race.design import OrbDesign, make_draws, rows_used, select, shuffled, sizes
 from faceage.own_race.findings import findings
-from faceage.own_race.pool import select, shuffled, sizes
+from faceage.own_race.page import Context, results, write_experiment
 from faceage.own_race.searches import Vectors, search, trained_spaces
-from faceage.own_race.settings import OrbDesign
 from faceage.progress import Stopwatch
-from faceage.report.own_race.context import Context
-from faceage.report.own_race.write import results, write_experiment
-from faceage.report.run_folder import Run, write_results, writing
-from faceage.report.settings import Report
+from faceage.results import Report, Run, write_results, writing
 from faceage.settings import describe
 from faceage.storage.cache import Cache
 from faceage.storage.output import claimed

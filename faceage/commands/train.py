@@ -5,18 +5,18 @@ from typing import Any
 
 import pandas as pd
 
-from faceage.commands.fitting import fit, in_training_share, training_rows
-from faceage.data.dataset import Source
-from faceage.devices.settings import Devices
+from faceage.datasets.dataset import Source
+from faceage.devices import Devices
 from faceage.errors import FaceageError, require
+from faceage.extraction.acquisition import fit, in_training_share, training_rows
 from faceage.extraction.extractor import Extractor
-from faceage.extraction.settings import Faces, Loader
+from faceage.extraction.work import Faces, Loader
 from faceage.matchers.contract import Matcher
 from faceage.matchers.trainable import TrainableMatcher
 from faceage.progress import Stopwatch
-from faceage.quality.choice import Quality
+from faceage.quality.measures import Quality
 from faceage.quality.rqs import RankedQuality
-from faceage.report.run_folder import Run, write_results, writing
+from faceage.results import Run, write_results, writing
 from faceage.settings import describe
 from faceage.storage.cache import Cache
 from faceage.storage.output import claimed, folder_for

@@ -8,16 +8,21 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from faceage.data.dataset import EYES, Dataset
-from faceage.devices.choice import resolve_device
-from faceage.devices.settings import Devices
+from faceage.datasets.dataset import EYES, Dataset
+from faceage.devices import Devices, resolve_device
 from faceage.errors import require
-from faceage.extraction.loading import Batches, Source, digest_files
-from faceage.extraction.settings import Faces, Loader
-from faceage.extraction.work import Ledger, Reader, Work
+from faceage.extraction.work import (
+    Batches,
+    Faces,
+    Ledger,
+    Loader,
+    Reader,
+    Source,
+    Work,
+    digest_files,
+)
 from faceage.faces.crop import Crop
-from faceage.faces.decode import Photo
-from faceage.faces.face import FACE, Status, face, stop_if_most_fail
+from faceage.faces.decode import FACE, Photo, Status, face, stop_if_most_fail
 from faceage.settings import describe
 from faceage.storage.cache import Cache, Shelf
 

@@ -1,25 +1,102 @@
-"""The Lightning module that runs the batches and records their results."""
+"""Take batches of photographs to faces and templates, under Lightning."""
 
 from collections import Counter, deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Any
 
+import numpy as np
 import torch
 from lightning.pytorch import LightningModule
 from threadpoolctl import threadpool_limits
 
-from faceage.devices.precision import full_float32
-from faceage.devices.processes import errors_of_workers, trainer_across
-from faceage.devices.settings import Devices
-from faceage.devices.trainer import quiet_lightning
-from faceage.extraction.loading import Batch, Batches
-from faceage.extraction.settings import Loader
-from faceage.extraction.step import Step
-from faceage.extraction.work import Work
-from faceage.faces.face import stop_if_most_fail
+from faceage.devices import Devices
+from faceage.errors import FaceageError
+from faceage.extraction.work import Batch, Batches, Loader, Work
+from faceage.faces.crop import face_at
+from faceage.faces.decode import Photo, Status, face, stop_if_most_fail
+from faceage.faces.detect import Detector
+from faceage.networks.fast_paths import full_float32
 from faceage.progress import working
+from faceage.training.trainer import errors_of_workers, quiet_lightning, trainer_across
+
+
+class Halving:
+    """Wraps a function from a batch to its rows of results. A size that fits is kept."""
+
+    def __init__(self, function: Callable[[Any], Any]) -> None:
+        self._function, self._most = function, 1 << 30
+
+    def __call__(self, batch: Any) -> list[Any]:
+        rows: list[Any] = []
+        done = 0
+        while done < len(batch):
+            part = batch[done : done + self._most]
+            try:
+                rows.extend(self._function(part))
+                done += len(part)
+            except RuntimeError as error:
+                # MPS has no error type of its own for this.
+                if not isinstance(error, torch.OutOfMemoryError) and "out of memory" not in str(
+                    error
+                ):
+                    raise
+                if len(part) == 1:
+                    raise FaceageError(
+                        "The device has too little free memory for one image. Try device=cpu."
+                    ) from error
+                self._most = len(part) // 2
+        return rows
+
+
+Rows = dict[str, np.ndarray]
+
+
+class Step:
+    """Computes what the ledgers lack, and changes none of them, so threads may share it."""
+
+    def __init__(self, work: Work, device: str, spread: Callable[..., Iterable]) -> None:
+        self._work, self._spread = work, spread
+        self._detector = Halving(Detector(device, spread))
+        self._extractors = [Halving(reader.extractor(device)) for reader, _ in work.readers]
+
+    def __call__(self, batch: Batch) -> list[Rows]:
+        """The new rows for each of `work.ledgers`."""
+        known = self._work.faces.rows
+        new = self._faces({key: photo for key, photo in batch.items() if key not in known})
+        faces = {key: new[key] if key in new else known[key] for key in batch}
+        found = [
+            key
+            for key, photo in batch.items()
+            if isinstance(photo, Photo) and faces[key]["status"] == Status.OK
+        ]
+        results = []
+        for (reader, ledger), extract in zip(self._work.readers, self._extractors, strict=True):
+            keys = [key for key in found if key not in ledger.rows]
+            crops = self._spread(reader.crop.cut, map(batch.get, keys), map(faces.get, keys))
+            results.append(dict(zip(keys, extract(np.array(list(crops))), strict=True)))
+        return [*results, new]
+
+    def _faces(self, batch: Batch) -> Rows:
+        faces, unplaced = {}, {}
+        for key, photo in batch.items():
+            if isinstance(photo, Status):
+                faces[key] = face(photo)
+            elif not self._work.detect:
+                faces[key] = face(Status.OK)
+            elif eyes := self._work.files[key].eyes:
+                faces[key] = _marked_face(photo, eyes)
+            else:
+                unplaced[key] = photo
+        return faces | dict(zip(unplaced, self._detector(list(unplaced.values())), strict=True))
+
+
+def _marked_face(photo: Photo, coordinates: tuple[float, ...]) -> np.ndarray:
+    eyes = np.reshape(coordinates, (2, 2))
+    inside = np.all((eyes >= 0) & (eyes <= photo.size))
+    return face_at(eyes) if inside and np.ptp(eyes[:, 0]) >= 2 else face(Status.NO_FACE)
+
 
 MOST_LANES = 16
 

@@ -1,17 +1,123 @@
-"""What is left to do for a set of images: the cached results, and the ledger for new ones."""
+"""What is left to do for a set of images: loading them, and keeping their results."""
 
+import hashlib
+import os
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import Protocol
+from itertools import chain, pairwise
+from pathlib import Path
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from faceage.extraction.loading import Source
+from faceage.errors import FaceageError, require
 from faceage.faces.crop import Crop
+from faceage.faces.decode import Photo, Status, Undecodable, decode
+from faceage.settings import require_choice
 from faceage.storage.cache import Shelf, exclusive
-from faceage.storage.digests import settings_digest
+from faceage.storage.keys import file_digest, settings_digest
+
+
+@dataclass(frozen=True)
+class Faces:
+    """With `cropped`, each image is one face and is only resized: no detector runs.
+
+    With `eyes="manifest"`, a face is placed by its row's eye coordinates, and only rows that
+    have none go to the detector.
+    """
+
+    cropped: bool = False
+    eyes: str = "detector"
+
+    def __post_init__(self) -> None:
+        require_choice("faces.eyes", self.eyes, ["detector", "manifest"])
+
+
+@dataclass(frozen=True)
+class Loader:
+    """Images per batch, and threads that decode them; by default one per core, up to 16."""
+
+    batch_size: int | None = None
+    workers: int | None = None
+
+    def __post_init__(self) -> None:
+        require(
+            self.batch_size is None or self.batch_size >= 1, "loader.batch_size must be at least 1."
+        )
+        require((self.workers or 0) >= 0, "loader.workers cannot be negative.")
+
+    def batch_on(self, device: str) -> int:
+        return self.batch_size or (16 if device == "cpu" else 64)
+
+    @property
+    def threads(self) -> int:
+        return max(1, min(16, os.cpu_count() or 1) if self.workers is None else self.workers)
+
+
+Batch = dict[str, Photo | Status]
+
+
+class Source(NamedTuple):
+    """An image file, its digest, and the eye coordinates to use instead of the detector."""
+
+    file: Path
+    digest: str
+    eyes: tuple[float, ...] = ()
+
+    @property
+    def key(self) -> str:
+        """What this image's results are cached under."""
+        return settings_digest(self.digest, self.eyes) if self.eyes else self.digest
+
+
+def digest_files(files: list[Path], loader: Loader) -> list[str | Status]:
+    """Each file's digest, or why it has none."""
+
+    def digest(file: Path) -> str | Status:
+        try:
+            return file_digest(file)
+        except (FileNotFoundError, NotADirectoryError):
+            return Status.MISSING
+        except (OSError, ValueError):
+            return Status.UNREADABLE
+
+    with ThreadPoolExecutor(loader.threads) as pool:
+        parts = [files[at : at + 256] for at in range(0, len(files), 256)]
+        return [d for part in pool.map(lambda part: list(map(digest, part)), parts) for d in part]
+
+
+class Batches:
+    """The decoded images by key, in order."""
+
+    def __init__(self, batches: list[dict[str, Source]], threads: int) -> None:
+        self._parts = [list(batch.items()) for batch in batches] or [[]]
+        self._threads = threads
+
+    def __len__(self) -> int:
+        return len(self._parts)
+
+    def __iter__(self) -> Iterator[Batch]:
+        with ThreadPoolExecutor(self._threads) as pool:
+            started = (
+                {key: pool.submit(_load, source) for key, source in part} for part in self._parts
+            )
+            for batch, _ in pairwise(chain(started, [{}])):
+                yield {key: future.result() for key, future in batch.items()}
+
+
+def _load(source: Source) -> Photo | Status:
+    file, digest, _ = source
+    content = file.read_bytes() if file.is_file() else b""
+    if hashlib.sha256(content).hexdigest() != digest:  # its result would be cached as another's
+        raise FaceageError(f"{file} changed during the run. Run again to go on from here.")
+    try:
+        return decode(content)
+    except Undecodable as error:
+        return error.status
+
 
 SAVE_EVERY_SECONDS = 5
 

@@ -6,8 +6,7 @@ import numpy as np
 from PIL import Image
 
 from faceage.errors import require
-from faceage.faces.decode import Photo
-from faceage.faces.face import Status, face
+from faceage.faces.decode import Photo, Status, face
 from faceage.settings import require_choice
 
 # Where each alignment puts the first landmarks, as shares of the crop's width and height.
@@ -81,3 +80,35 @@ def face_at(eyes: np.ndarray) -> np.ndarray:
     matrix = similarity(average[:2], eyes)
     box = np.tile(eyes.mean(axis=0), 2) + BOX_AROUND_EYES * np.linalg.norm(eyes[1] - eyes[0])
     return face(Status.OK, box, average @ matrix[:, :2].T + matrix[:, 2])
+
+
+@dataclass(frozen=True)
+class Surround(Crop):
+    """An aligned crop that is `margin` pixels smaller, in the middle of more of the photograph.
+
+    Unlike a box with a margin, it is never stretched or cut short by the photograph's edge, so the
+    face is always at the same place.
+    """
+
+    width: int = 240
+    height: int = 240
+    align: str = "five_points"
+    margin: int = 72
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_choice("crop.align", self.align, TEMPLATES)
+
+    def landmarks(self) -> np.ndarray:
+        """Where the alignment puts the landmarks, eyes first."""
+        inner = np.array([self.width, self.height]) - self.margin
+        return TEMPLATES[self.align] * inner + self.margin / 2
+
+    def cut(self, photo: Photo, found: np.ndarray) -> np.ndarray:
+        if np.isnan(found["box"]).any():
+            inner = Crop(self.width - self.margin, self.height - self.margin).cut(photo, found)
+            border = (self.margin // 2, self.margin - self.margin // 2)
+            return np.pad(inner, (border, border, (0, 0)), constant_values=128)
+        targets = self.landmarks()
+        matrix = similarity(found["landmarks"][: len(targets)], targets)
+        return photo.warp(matrix, self.width, self.height)

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from faceage.faces.decode import Photo
-from faceage.faces.face import FACE, Status, face
+from faceage.faces.decode import FACE, Photo, Status, face
 from faceage.faces.mtcnn import Cascade
 
 SMALLEST_FACE = 20  # pixels of the file

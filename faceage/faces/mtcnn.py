@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.ops import nms, roi_align
 
-from faceage.faces.pooling import with_fast_pooling
+from faceage.networks.fast_paths import with_fast_pooling
 
 WINDOW, STRIDE = 12, 2  # of the proposal network
 PYRAMID_STEP = 0.709

@@ -12,12 +12,12 @@ from torch import nn
 from faceage.errors import require
 from faceage.faces.crop import Crop
 from faceage.matchers.contract import Card
-from faceage.matchers.iresnet import SIDE, UNITS, IResNet
 from faceage.matchers.network import NetworkMatcher, load_strictly, read_tensors
+from faceage.networks.architectures import SIDE, UNITS, IResNet
 from faceage.settings import require_choice
 from faceage.storage.cache import Cache
-from faceage.storage.digests import file_digest
-from faceage.storage.download import HUB, from_hub
+from faceage.storage.keys import file_digest
+from faceage.storage.weights import HUB, from_hub
 
 FILE = "model.safetensors"
 # As they end the names of CVLface's models.

@@ -8,11 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from faceage.errors import FaceageError, require
-from faceage.faces.surround import Surround
-from faceage.matchers.contract import Card, ImageMatcher, VectorMatcher
-from faceage.matchers.extras import optional
-from faceage.matchers.subspace import euclidean_vectors, negative_distance
-from faceage.storage.digests import file_digest
+from faceage.faces.crop import Surround
+from faceage.matchers.contract import Card, ImageMatcher, VectorMatcher, optional
+from faceage.matchers.pca import euclidean_vectors, negative_distance
+from faceage.storage.keys import file_digest
 
 NETWORK = "dlib_face_recognition_resnet_model_v1.dat"
 LANDMARKS = "shape_predictor_5_face_landmarks.dat"

@@ -9,8 +9,7 @@ import pandas as pd
 
 from faceage.faces.crop import Crop
 from faceage.matchers.contract import VectorMatcher
-from faceage.matchers.pixels import Pixels
-from faceage.matchers.subspace import Subspace, euclidean_vectors, negative_distance
+from faceage.matchers.pca import Pixels, Subspace, euclidean_vectors, negative_distance
 from faceage.matchers.trainable import TrainableMatcher, TrainingSet
 from faceage.settings import require_choice
 

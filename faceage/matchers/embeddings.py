@@ -12,8 +12,8 @@ from numpy.lib import format as npy
 
 from faceage.errors import FaceageError, require
 from faceage.matchers.contract import Card, VectorMatcher
-from faceage.storage.checksums import naming_damage
-from faceage.storage.digests import file_digest
+from faceage.storage.atomic import naming_damage
+from faceage.storage.keys import file_digest
 
 FILE = "embeddings.npy"  # in the run folder of `embed`
 

@@ -10,11 +10,11 @@ from torch import nn
 from faceage.errors import require
 from faceage.faces.crop import Crop
 from faceage.matchers.contract import Card
-from faceage.matchers.fusion import can_fuse, fold_batch_norms, fused
 from faceage.matchers.network import NetworkMatcher, load_strictly, read_tensors
+from faceage.networks.fast_paths import can_fuse, fold_batch_norms, fused
 from faceage.storage.cache import Cache
-from faceage.storage.digests import file_digest
-from faceage.storage.download import download
+from faceage.storage.keys import file_digest
+from faceage.storage.weights import download
 
 RELEASE_URL = "https://github.com/timesler/facenet-pytorch/releases/download/v2.2.9"
 

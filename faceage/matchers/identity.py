@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from faceage.settings import describe
-from faceage.storage.digests import file_digest, settings_digest
+from faceage.storage.keys import file_digest, settings_digest
 
 
 def is_builtin(kind: type) -> bool:

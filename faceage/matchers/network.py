@@ -12,13 +12,13 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import nn
 
-from faceage.data.synthetic.camera import photograph
-from faceage.data.synthetic.cohort import sittings
-from faceage.devices.precision import full_float32, holds
 from faceage.errors import FaceageError, require
 from faceage.matchers.contract import ImageMatcher, VectorMatcher, unit
+from faceage.networks.fast_paths import full_float32, holds
 from faceage.settings import require_choice
 from faceage.storage.cache import Cache, Shelf
+from faceage.synthetic.cohort import sittings
+from faceage.synthetic.drawing import photograph
 from faceage.training.settings import PRECISIONS
 
 FAITHFUL = 0.9997  # the least cosine with float32, on trial faces, at which `auto` reduces

@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import cdist
 
-from faceage.matchers.router import Router
-from faceage.matchers.subspace import Subspace
-from faceage.own_race.draws import Draw
-from faceage.own_race.settings import OrbDesign
+from faceage.matchers.orb import Router
+from faceage.matchers.pca import Subspace
+from faceage.own_race.design import Draw, OrbDesign
 from faceage.progress import working
 
 Vectors = Callable[[np.ndarray], np.ndarray]  # from row numbers (...) to their pixels (..., d)

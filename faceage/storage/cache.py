@@ -13,10 +13,16 @@ import platformdirs
 from filelock import FileLock, Timeout
 
 from faceage.progress import working
-from faceage.storage.atomic import make_private, naming_a_full_disk, shared_folder
-from faceage.storage.checksums import is_sealed, is_whole, sealed, write_checksums
-from faceage.storage.digests import settings_digest
-from faceage.storage.versions import EXTRACTION_LIBRARIES, versions
+from faceage.storage.atomic import (
+    is_sealed,
+    is_whole,
+    make_private,
+    naming_a_full_disk,
+    sealed,
+    shared_folder,
+    write_checksums,
+)
+from faceage.storage.keys import EXTRACTION_LIBRARIES, settings_digest, versions
 
 
 @dataclass(frozen=True)

@@ -17,9 +17,9 @@ from faceage.storage.atomic import (
     make_private,
     naming_a_full_disk,
     scratch_folder,
+    write_checksums,
 )
-from faceage.storage.checksums import write_checksums
-from faceage.storage.digests import settings_digest
+from faceage.storage.keys import settings_digest
 
 RESULTS = "results.json"
 SHAREABLE = {"report.html", RESULTS, "figures"}  # all else may hold names, paths or templates
@@ -33,22 +33,22 @@ class Output:
 
     folder: Path
     target: Path  # the same, absolute
-    scratch: Path
+    draft_folder: Path  # where the run's files are written until it is whole
     once_saved: list[Callable[[], object]] = field(default_factory=list)  # called by `draft`
 
     @contextmanager
     def draft(self) -> Iterator[Path]:
-        """Yield an empty folder, whose content becomes the run's if the block ends well."""
-        draft = self.scratch / f"draft-{secrets.token_hex(4)}"
+        """Yield `draft_folder`, whose content becomes the run's if the block ends well."""
+        draft = self.draft_folder
         with naming_a_full_disk(self.folder):
-            draft.mkdir()
+            draft.mkdir(exist_ok=True)
             yield draft
             write_checksums(draft)
             for path in [draft, *draft.rglob("*")]:
                 if SHAREABLE.isdisjoint(path.relative_to(draft).parts[:1]):
                     make_private(path)
-            draft.rename(self.scratch / FINISHED)
-        _move_into_place(self.scratch / FINISHED, self.target)
+            finished = draft.rename(draft.with_name(FINISHED))
+        _move_into_place(finished, self.target)
         for step in self.once_saved:
             step()
 
@@ -102,7 +102,7 @@ def claimed(out: Path | str | None, command: str) -> Iterator[Output]:
             if finished.is_dir():  # an earlier run was stopped while it moved in
                 _move_into_place(finished, target)
         require(is_vacant(target), occupied)
-        yield Output(folder, target, scratch)
+        yield Output(folder, target, scratch / f"draft-{secrets.token_hex(4)}")
 
 
 def _scratch_folders(target: Path) -> tuple[Path, Path]:

@@ -1,4 +1,4 @@
-"""The Lightning module that joins a backbone, an identity head, a margin and an age head."""
+"""The Lightning module that trains a backbone, with its augmentation and its age head."""
 
 import math
 from typing import Any
@@ -7,14 +7,65 @@ import numpy as np
 import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, normalize
+from torch.nn.functional import affine_grid, cross_entropy, grid_sample, normalize, smooth_l1_loss
 
-from faceage.training.age import AgeHead, ramp
-from faceage.training.augmentation import augment
 from faceage.training.data import Batch, Crops
 from faceage.training.margins import IdentityHead, MarginLogits
 from faceage.training.settings import Augmentation, Margin, Training
 from faceage.training.validation import verification
+
+LUMA = (0.299, 0.587, 0.114)
+
+
+def augment(pixels: Tensor, settings: Augmentation) -> Tensor:
+    """Change each RGB crop of (n, 3, h, w), in 0 to 255, in its own way."""
+    n, _, height, width = pixels.shape
+
+    def chance(*shape: int) -> Tensor:  # drawn on the CPU, so that every device sees the same
+        return torch.rand(n, *shape).to(pixels.device)
+
+    def within(limit: float, *shape: int) -> Tensor:
+        return limit * (2 * chance(*shape) - 1)
+
+    angle, zoom = within(math.radians(settings.rotation_degrees)), within(settings.zoom).exp()
+    cos, sin, mirror = zoom * angle.cos(), zoom * angle.sin(), 1 - 2 * (chance() < settings.flip)
+    x, y = within(2 * settings.shift, 2).T  # the grid runs from -1 to 1 along each side
+    rows = [mirror * cos, -sin * height / width, x, mirror * sin * width / height, cos, y]
+    grid = affine_grid(torch.stack(rows, 1).view(n, 2, 3), list(pixels.shape), align_corners=False)
+    pixels = grid_sample(pixels, grid, padding_mode="border", align_corners=False)
+
+    gain = (1 + within(settings.brightness, 1, 1, 1)) * (1 + within(settings.color, 3, 1, 1))
+    mean = pixels.mean((1, 2, 3), keepdim=True)
+    pixels = gain * mean.lerp(pixels, 1 + within(settings.contrast, 1, 1, 1))
+    gray = (pixels * pixels.new_tensor(LUMA)[:, None, None]).sum(1, keepdim=True)
+    return torch.where(chance(1, 1, 1) < settings.gray, gray, pixels).clamp(0, 255)
+
+
+def reverse_gradient(values: Tensor, strength: float) -> Tensor:
+    """The same values, whose gradient flows back multiplied by `-strength`."""
+    return values.detach() - strength * (values - values.detach())
+
+
+def ramp(progress: float) -> float:
+    """2 / (1 + exp(-10 p)) - 1 (Ganin and Lempitsky, 2015): an untrained head is not heeded."""
+    return math.tanh(5 * progress)
+
+
+class AgeHead(nn.Module):
+    """Learns to read age from an embedding's direction, which is all that a score depends on."""
+
+    def __init__(self, dimensions: int) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(nn.Linear(dimensions, 128), nn.ReLU(), nn.Linear(128, 1))
+
+    def forward(self, embeddings: Tensor, ages: Tensor, strength: float) -> Tensor:
+        """The mean loss over the faces whose z-scored age is not NaN."""
+        directions = normalize(embeddings) * embeddings.shape[1] ** 0.5
+        guesses = self.layers(reverse_gradient(directions, strength))[:, 0]
+        losses = smooth_l1_loss(guesses, ages.nan_to_num(), reduction="none")
+        known = ages.isfinite()
+        return (losses * known).sum() / known.sum().clamp(min=1)
+
 
 BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d)
 

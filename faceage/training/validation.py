@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_curve
 
-from faceage.data.split import training_subjects
+from faceage.datasets.protocols import training_subjects
 from faceage.errors import require
 
 FMRS = np.geomspace(1e-3, 1e-1, 9)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from faceage.analysis.resampling import Resamples
+from faceage.stats.bootstrap import Resamples
 from tests.simulated import genuine_scores
 
 RESAMPLES = 12

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from faceage.analysis.discard import discard_curve
 from faceage.errors import FaceageError
+from scripts.discard import discard_curve
 
 
 def curve_of(scores, quality, subjects=None, **options):

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import faceage
-from faceage.analysis import formulas
-from faceage.analysis.design import Design, variables
+from faceage.stats import formulas
+from faceage.stats.design import Design, variables
 from tests import simulated
 
 TABLE = variables(simulated.genuine_scores(30).assign(**{"2nd": lambda t: t["enroll_age"] ** 2}))

@@ -13,14 +13,13 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize
 from scipy.stats import multivariate_normal
 
-from faceage.analysis.design import variables
-from faceage.analysis.diagnostics import diagnose
-from faceage.analysis.mixed.model import MixedModel
-from faceage.analysis.models import Model
-from faceage.analysis.resampling import Resamples
-from faceage.analysis.settings import Analysis
-from faceage.analysis.study import study
+from faceage.aging.models import Model, diagnose
+from faceage.aging.settings import Analysis
+from faceage.aging.study import study
 from faceage.errors import FaceageError
+from faceage.stats.bootstrap import Resamples
+from faceage.stats.design import variables
+from faceage.stats.mixed import MixedModel
 from tests.analysis.lme4_cases import RESAMPLES, cases, resampled_table
 from tests.simulated import genuine_scores
 

@@ -6,21 +6,19 @@ import pytest
 from scipy.stats import binomtest, pearsonr
 from sklearn.metrics import roc_curve
 
-from faceage.analysis.groups import disparities
-from faceage.analysis.rates import lapse_bins, subject_rate
-from faceage.analysis.resampling import Resamples
-from faceage.analysis.settings import Analysis
-from faceage.analysis.study import study
-from faceage.analysis.thresholds import operating_point
-from faceage.data.timeline import in_order
+from faceage.aging.answer import cautions
+from faceage.aging.rates import disparities
+from faceage.aging.settings import Analysis
+from faceage.aging.study import study
+from faceage.datasets.protocols import in_order
 from faceage.errors import FaceageError
 from faceage.matchers.embeddings import Embeddings
-from faceage.report.study.answer import cautions
-from faceage.scoring.choice import scorer
-from faceage.scoring.genuine import genuine_table
-from faceage.scoring.impostors import summarize
-from faceage.scoring.pairs import AllPairs
-from faceage.scoring.search import search
+from faceage.scores.genuine import genuine_table, search
+from faceage.scores.impostors import summarize
+from faceage.scores.pairs import AllPairs
+from faceage.scores.scorer import scorer
+from faceage.stats.bootstrap import Resamples
+from faceage.stats.rates import lapse_bins, operating_point, subject_rate
 from tests.simulated import embeddings, genuine_scores
 
 QUICK = Analysis(bootstrap=0)

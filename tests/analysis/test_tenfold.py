@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from faceage.analysis.tenfold import best_threshold, tenfold
+from faceage.benchmark.tenfold import best_threshold, tenfold
 from faceage.errors import FaceageError
 
 

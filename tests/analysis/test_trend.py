@@ -7,12 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import norm
 
-from faceage.analysis.design import variables
-from faceage.analysis.mixed.model import Fits
-from faceage.analysis.models import Model
-from faceage.analysis.resampling import Resamples, estimate
-from faceage.analysis.thresholds import OperatingPoint
-from faceage.analysis.trend import Trend, lapse_grid
+from faceage.aging.models import Model, Trend, lapse_grid
+from faceage.stats.bootstrap import Resamples, estimate
+from faceage.stats.design import variables
+from faceage.stats.mixed import Fits
+from faceage.stats.rates import OperatingPoint
 from tests.simulated import genuine_scores
 
 

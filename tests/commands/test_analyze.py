@@ -9,8 +9,8 @@ import pytest
 
 import faceage
 from faceage.commands import analyze as command
-from faceage.data import score_files
-from faceage.data.reading import Reading
+from faceage.scores import files as score_files
+from faceage.tables import Reading
 from tests.simulated import genuine_scores
 
 QUICK = faceage.Analysis(fmr=[0.01], bootstrap=30)

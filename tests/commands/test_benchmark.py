@@ -7,11 +7,11 @@ import pytest
 from faceage.commands.benchmark import benchmark
 from faceage.commands.embed import embed
 from faceage.commands.train import train
-from faceage.data.manifest import Manifest
+from faceage.datasets.manifest import Manifest
 from faceage.errors import FaceageError
 from faceage.matchers.eigenfaces import Eigenfaces
 from faceage.matchers.embeddings import Embeddings
-from faceage.report.run_folder import Run
+from faceage.results import Run
 from tests.matchers.samples.custom import Vendor
 
 VENDOR = ["matcher=custom", "matcher._target_=tests.matchers.samples.custom.Vendor"]

@@ -5,9 +5,8 @@ import pandas as pd
 import pytest
 
 import faceage
-from faceage.analysis.comparison import compare_studies
-from faceage.analysis.pairing import shared_comparisons
-from faceage.analysis.study import resamples_for
+from faceage.aging.study import resamples_for
+from faceage.comparison.result import compare_studies, shared_comparisons
 from tests import simulated
 
 QUICK = faceage.Analysis(bootstrap=100)

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 import faceage
-from faceage.storage.digests import file_digest
+from faceage.storage.keys import file_digest
 from tests import simulated
 
 QUICK = faceage.Analysis(bootstrap=50)

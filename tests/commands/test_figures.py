@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 import faceage
-from faceage.analysis.mixed import newton
-from faceage.report import style
+from faceage.page import style
+from faceage.stats import newton
 from tests import simulated
 
 pytestmark = pytest.mark.usefixtures("undrawn")

@@ -9,9 +9,8 @@ import pytest
 from PIL import ExifTags, Image
 
 from faceage.commands.check import check
-from faceage.data.folders import Folders
-from faceage.data.layouts import AgeDB, Cacd, Morph
-from faceage.data.manifest import Manifest
+from faceage.datasets.layouts import AgeDB, Cacd, Folders, Morph
+from faceage.datasets.manifest import Manifest
 from faceage.errors import FaceageError
 
 MORPH = """id_num,picture_num,dob,doa,race,gender,facial_hair,age,age_diff,glasses,photo

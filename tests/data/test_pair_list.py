@@ -2,7 +2,7 @@
 
 import pytest
 
-from faceage.data.pair_list import read_pairs
+from faceage.benchmark.pairs import read_pairs
 from faceage.errors import FaceageError
 
 HEAD = "path_a,path_b,same"

@@ -9,12 +9,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from faceage.commands.check import check
-from faceage.data.fgnet import FGNet
-from faceage.data.manifest import Frame
-from faceage.data.protocol import ADULTS, ALL, MSP, PCSO, Selection
-from faceage.data.split import training_subjects
-from faceage.data.statistics import statistics
-from faceage.data.timeline import in_order
+from faceage.datasets.layouts import FGNet
+from faceage.datasets.manifest import Frame
+from faceage.datasets.protocols import (
+    ADULTS,
+    ALL,
+    MSP,
+    PCSO,
+    Selection,
+    in_order,
+    training_subjects,
+)
+from faceage.datasets.statistics import statistics
 
 
 def images(text):

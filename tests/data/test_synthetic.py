@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 import pytest
 
-from faceage.data.synthetic.camera import photograph
-from faceage.data.synthetic.cohort import sittings
+from faceage.synthetic.cohort import sittings
+from faceage.synthetic.drawing import photograph
 
 
 def histories(subjects, seed):

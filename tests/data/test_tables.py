@@ -13,13 +13,12 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from faceage.data import score_files, tables
-from faceage.data.manifest import Frame, Manifest
-from faceage.data.reading import Reading
-from faceage.data.score_files import ScoreFile
-from faceage.data.score_table import read_genuine
-from faceage.data.tables import Table
+from faceage import tables
+from faceage.datasets.manifest import Frame, Manifest
 from faceage.errors import FaceageError
+from faceage.scores import files as score_files
+from faceage.scores.files import ScoreFile, read_genuine
+from faceage.tables import Reading, Table
 
 MANIFEST = [
     ["path", "subject", "date", "birth_date", "gender", "race", "quality"],

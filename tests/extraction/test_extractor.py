@@ -9,12 +9,13 @@ import pytest
 import torch
 from PIL import Image
 
-from faceage.data.dataset import EYES
-from faceage.data.manifest import Manifest
+from faceage.datasets.dataset import EYES
+from faceage.datasets.manifest import Manifest
 from faceage.errors import FaceageError
-from faceage.extraction import loading, step
+from faceage.extraction import predict as step
+from faceage.extraction import work as loading
 from faceage.extraction.extractor import Extractor
-from faceage.extraction.settings import Faces, Loader
+from faceage.extraction.work import Faces, Loader
 from faceage.faces.crop import Crop
 from faceage.faces.detect import Detector
 from faceage.matchers.facenet import FaceNet

@@ -11,7 +11,7 @@ import pytest
 import torch
 
 import faceage
-from faceage.extraction.halving import Halving
+from faceage.extraction.predict import Halving
 from tests.matchers.samples import facenet
 
 

@@ -7,13 +7,12 @@ import pytest
 from facenet_pytorch import MTCNN, extract_face
 from PIL import Image, ImageDraw
 
-from faceage.data.dataset import EYES
-from faceage.data.fgnet import FGNet
+from faceage.datasets.dataset import EYES
+from faceage.datasets.layouts import FGNet
 from faceage.extraction.extractor import Extractor
 from faceage.faces.crop import Crop
-from faceage.faces.decode import decode
+from faceage.faces.decode import Status, decode, face
 from faceage.faces.detect import Detector
-from faceage.faces.face import Status, face
 
 
 def photo(image, kind="BMP"):

@@ -9,10 +9,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from faceage.errors import FaceageError
-from faceage.faces.crop import TEMPLATES, Crop, similarity
-from faceage.faces.decode import decode
-from faceage.faces.face import Status, face
-from faceage.faces.surround import Surround
+from faceage.faces.crop import TEMPLATES, Crop, Surround, similarity
+from faceage.faces.decode import Status, decode, face
 
 TEMPLATE = TEMPLATES["five_points"] * 112
 

@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from faceage.faces.pooling import with_fast_pooling
+from faceage.networks.fast_paths import with_fast_pooling
 
 
 @given(st.integers(3, 12), st.integers(3, 12), st.sampled_from([2, 3]), st.booleans())

@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 
 import faceage
-from faceage.data.synthetic.camera import photograph
-from faceage.data.synthetic.cohort import sittings
 from faceage.quality.rqs import RankedQuality
+from faceage.synthetic.cohort import sittings
+from faceage.synthetic.drawing import photograph
 
 FIRST = Path(__file__).parent / "1"
 

@@ -11,9 +11,9 @@ from safetensors.torch import load_file, save_file
 from faceage.errors import FaceageError
 from faceage.matchers.adaface import AdaFace, load_iresnet
 from faceage.matchers.contract import unit
-from faceage.matchers.iresnet import IResNet
+from faceage.networks.architectures import IResNet
 from faceage.storage.cache import Cache
-from faceage.storage.digests import settings_digest
+from faceage.storage.keys import settings_digest
 from tests.matchers.samples.adaface import random_folder
 
 # Of the sorted names and shapes in the state dicts of CVLface's own IR_18 to IR_101.

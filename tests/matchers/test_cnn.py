@@ -7,17 +7,16 @@ import pandas as pd
 import pytest
 import torch
 
-from faceage.data.dataset import Population
-from faceage.devices.settings import Devices
+from faceage.datasets.dataset import Population
+from faceage.devices import Devices
 from faceage.errors import FaceageError
 from faceage.faces.crop import Crop
-from faceage.matchers.backbones import Backbone
-from faceage.matchers.cnn import CNN
+from faceage.matchers.cnn import CNN, Backbone
 from faceage.matchers.facenet import FaceNet
-from faceage.matchers.iresnet import IResNet
 from faceage.matchers.trainable import TrainingSet
+from faceage.networks.architectures import IResNet
 from faceage.training import loop
-from faceage.training.journal import WholeCheckpoints
+from faceage.training.loop import WholeCheckpoints
 from faceage.training.settings import Margin, Training
 from tests.matchers.samples.facenet import random_network
 

@@ -12,15 +12,15 @@ import numpy as np
 import pytest
 from omegaconf import OmegaConf
 
-from faceage.commands.acquisition import acquire
+from faceage.cli.config import CONFIGS, arguments
 from faceage.commands.evaluate import evaluate
-from faceage.config import CONFIGS, arguments
-from faceage.data.split import training_subjects
+from faceage.datasets.protocols import training_subjects
+from faceage.extraction.acquisition import acquire
 from faceage.extraction.extractor import Extractor
 from faceage.matchers.contract import ImageMatcher
 from faceage.matchers.trainable import TrainableMatcher
-from faceage.quality.choice import Quality
-from faceage.scoring.choice import scorer
+from faceage.quality.measures import Quality
+from faceage.scores.scorer import scorer
 
 NAMES = sorted(path.stem for path in (CONFIGS / "matcher").glob("*.yaml"))
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from faceage.errors import FaceageError
 from faceage.faces.crop import Crop
-from faceage.matchers.opaque import OpaqueMatcher
-from faceage.report.run_folder import Run
+from faceage.matchers.contract import OpaqueMatcher
+from faceage.results import Run
 from tests.matchers.samples.custom import Vendor
 
 MINE = """

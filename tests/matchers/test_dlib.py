@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from faceage.commands.embed import embed
-from faceage.data.manifest import Manifest
+from faceage.datasets.manifest import Manifest
 from faceage.errors import FaceageError
 from faceage.matchers.dlib import LANDMARKS, NETWORK, Dlib
 from tests.matchers.samples.dlib import models

@@ -9,14 +9,13 @@ from scipy.spatial.distance import cdist
 
 from faceage.commands.embed import embed
 from faceage.commands.train import train
-from faceage.data.dataset import Population
-from faceage.data.manifest import Manifest
+from faceage.datasets.dataset import Population
+from faceage.datasets.manifest import Manifest
 from faceage.errors import FaceageError
-from faceage.extraction.settings import Faces
+from faceage.extraction.work import Faces
 from faceage.faces.crop import Crop
 from faceage.matchers.eigenfaces import METRICS, Eigenfaces
-from faceage.matchers.pixels import Pixels
-from faceage.matchers.subspace import Subspace
+from faceage.matchers.pca import Pixels, Subspace
 from faceage.matchers.trainable import TrainingSet
 
 PLAIN = Pixels("none", oval=False)

@@ -5,7 +5,7 @@ import pytest
 import torch
 from facenet_pytorch import InceptionResnetV1, fixed_image_standardization
 
-from faceage.data.fgnet import FGNet
+from faceage.datasets.layouts import FGNet
 from faceage.errors import FaceageError
 from faceage.extraction.extractor import Extractor
 from faceage.matchers import network

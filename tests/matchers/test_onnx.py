@@ -11,7 +11,7 @@ from faceage.matchers import onnx as backend
 from faceage.matchers.contract import unit
 from faceage.matchers.facenet import load_inception
 from faceage.matchers.onnx import ArcFace, Onnx, SFace
-from faceage.report.run_folder import Run
+from faceage.results import Run
 from tests.matchers.samples import facenet
 from tests.matchers.samples.onnx import GRID, PROJECTION, tiny_model
 

@@ -10,13 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from faceage.data.dataset import Population
+from faceage.datasets.dataset import Population
 from faceage.errors import FaceageError
-from faceage.matchers.orb import OwnRaceBias
-from faceage.matchers.pixels import Pixels
-from faceage.matchers.race_groups import subject_groups
-from faceage.matchers.router import UNROUTED, Router, Routing
-from faceage.matchers.subspace import Subspace
+from faceage.matchers.orb import UNROUTED, OwnRaceBias, Router, Routing, subject_groups
+from faceage.matchers.pca import Pixels, Subspace
 from faceage.matchers.trainable import TrainingSet
 
 SMALL = OwnRaceBias(components=8, router=Routing(components=2), pixels=Pixels("none", oval=False))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from faceage.data.dataset import Population
+from faceage.datasets.dataset import Population
 from faceage.errors import FaceageError
 from faceage.faces.crop import Crop
 from faceage.matchers.cnn import CNN

@@ -10,12 +10,10 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from faceage.errors import FaceageError
-from faceage.matchers.router import Routing
-from faceage.own_race.draws import make_draws
-from faceage.own_race.intervals import mean, rate, variance
-from faceage.own_race.pool import select, shuffled, sizes
+from faceage.matchers.orb import Routing
+from faceage.own_race.design import OrbDesign, make_draws, select, shuffled, sizes
+from faceage.own_race.findings import mean, rate, variance
 from faceage.own_race.searches import crossed_ranks
-from faceage.own_race.settings import OrbDesign
 from scripts.orb_planted import cohort
 
 SMALL = OrbDesign(test_subjects=5, training_subjects=9, components=4, router=Routing(5, 3), draws=3)

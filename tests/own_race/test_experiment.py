@@ -8,13 +8,13 @@ import pandas as pd
 import pytest
 from omegaconf import OmegaConf
 
+from faceage.cli.config import CONFIGS, arguments
 from faceage.commands.orb import orb
-from faceage.config import CONFIGS, arguments
-from faceage.data.manifest import Manifest
-from faceage.extraction.settings import Faces
+from faceage.datasets.manifest import Manifest
+from faceage.extraction.work import Faces
 from faceage.faces.crop import Crop
-from faceage.own_race.settings import OrbDesign
-from faceage.report.settings import Report
+from faceage.own_race.design import OrbDesign
+from faceage.results import Report
 from scripts.orb_planted import write
 
 DESIGN = OrbDesign(draws=20, crop=Crop(16, 16))

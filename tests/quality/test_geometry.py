@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from faceage.quality.geometry import frontalness, geometric_quality
+from faceage.quality.measures import frontalness, geometric_quality
 
 HEAD = np.array([[-0.5, 0, 0], [0.5, 0, 0], [0, 0.572, 0.5], [-0.4, 1.155, 0], [0.4, 1.155, 0]])
 ANGLES = st.floats(-70, 70)

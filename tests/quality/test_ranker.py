@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.preprocessing import PolynomialFeatures
 
-from faceage.quality.ranker import Ranker, quadratic, rank_weights
+from faceage.quality.rqs import Ranker, quadratic, rank_weights
 
 
 def test_five_outputs_give_the_21_terms_of_a_quadratic():

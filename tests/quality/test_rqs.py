@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
-from faceage.data.synthetic.camera import photograph
-from faceage.data.synthetic.cohort import sittings
 from faceage.errors import FaceageError
-from faceage.faces.decode import decode
+from faceage.faces.decode import Status, decode, face
 from faceage.faces.detect import Detector
-from faceage.faces.face import Status, face
-from faceage.quality import ranker, rqs
+from faceage.quality import rqs
+from faceage.quality import rqs as ranker
 from faceage.quality.rqs import PACKAGED, RankedQuality
 from faceage.quality.tiers import Tier, examples
-from faceage.storage.saved import Saved
+from faceage.storage.weights import Saved
+from faceage.synthetic.cohort import sittings
+from faceage.synthetic.drawing import photograph
 
 COHORT = sittings(10, seed=0)[:60]
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import faceage
-from faceage.report.numbers import digits, interval, percent, target, years
+from faceage.page.numbers import digits, interval, percent, target, years
 from tests import simulated
 
 # The page forbids scripts, so another one frames it at each width and measures it.

@@ -12,13 +12,11 @@ from hypothesis import strategies as st
 from faceage.errors import FaceageError
 from faceage.matchers.contract import Card, Matcher
 from faceage.matchers.embeddings import Embeddings
-from faceage.scoring import pairs, tail
-from faceage.scoring.choice import scorer
-from faceage.scoring.impostors import summarize
-from faceage.scoring.pairs import AllPairs
-from faceage.scoring.scorer import Scorer
-from faceage.scoring.stored import StoredImpostors
-from faceage.scoring.tail import Tally
+from faceage.scores import pairs, tail
+from faceage.scores.impostors import summarize
+from faceage.scores.pairs import AllPairs, StoredImpostors
+from faceage.scores.scorer import Scorer, scorer
+from faceage.scores.tail import Tally
 
 
 class Lookup(Matcher):

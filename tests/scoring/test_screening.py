@@ -7,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from faceage.matchers.eigenfaces import Eigenfaces
-from faceage.scoring import screening
-from faceage.scoring.impostors import summarize
-from faceage.scoring.pairs import AllPairs
-from faceage.scoring.scorer import VectorScorer
-from faceage.scoring.screening import ScreeningScorer, can_screen
+from faceage.scores import screening
+from faceage.scores.impostors import summarize
+from faceage.scores.pairs import AllPairs
+from faceage.scores.scorer import VectorScorer
+from faceage.scores.screening import ScreeningScorer, can_screen
 
 DEVICES = [
     pytest.param(

@@ -12,11 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import faceage
-from faceage.commands.stamps import stamp
-from faceage.storage import versions
+from faceage.cli.summary import stamp
+from faceage.storage import keys as versions
+from faceage.storage.atomic import is_sealed
 from faceage.storage.cache import Cache
-from faceage.storage.checksums import is_sealed
-from faceage.training.journal import WholeCheckpoints
+from faceage.training.loop import WholeCheckpoints
 from tests import simulated
 
 pytestmark = pytest.mark.usefixtures("undrawn")

@@ -13,12 +13,12 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from faceage.data import fgnet
+from faceage.datasets import layouts as fgnet
 from faceage.errors import FaceageError
 from faceage.matchers import facenet
 from faceage.storage.atomic import atomic, shared_folder
 from faceage.storage.cache import Cache, Shelf
-from faceage.storage.digests import file_digest
+from faceage.storage.keys import file_digest
 from tests.matchers.samples.facenet import random_network
 
 

@@ -10,12 +10,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from faceage.devices.settings import Devices
+from faceage.devices import Devices
 from faceage.errors import FaceageError
-from faceage.training.age import AgeHead
-from faceage.training.augmentation import augment
 from faceage.training.data import Crops, Examples
-from faceage.training.module import schedule
+from faceage.training.module import AgeHead, augment, schedule
 from faceage.training.settings import Augmentation, Training
 from faceage.training.validation import FMRS, verification
 

@@ -3,7 +3,7 @@
 import torch
 from safetensors.torch import save_file
 
-from faceage.matchers.iresnet import IResNet
+from faceage.networks.architectures import IResNet
 
 
 def random_folder(folder):

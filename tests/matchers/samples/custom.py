@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from faceage.faces.crop import Crop
-from faceage.matchers.opaque import OpaqueMatcher
+from faceage.matchers.contract import OpaqueMatcher
 
 
 @lru_cache(1024)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from faceage.data.synthetic.cohort import sittings
+from faceage.synthetic.cohort import sittings
 
 
 def overrides(folder):

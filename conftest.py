@@ -1,0 +1,26 @@
+"""What the examples in docstrings may use, besides `faceage`, `np` and `pd`."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import faceage
+from tests import simulated
+
+
+@pytest.fixture(autouse=True)
+def _examples(request):
+    """Each runs in an empty folder, with one cache for all. Saved pages get no figures.
+
+    `scores` is a genuine-score table of 30 subjects, and `impostors` has 20,000 scores.
+    """
+    if not isinstance(request.node, pytest.DoctestItem):
+        return
+    monkeypatch, tmp_path = map(request.getfixturevalue, ("monkeypatch", "tmp_path"))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("FACEAGE_CACHE", str(tmp_path.parent / "example-cache"))
+    monkeypatch.setattr("faceage.page.blocks._save", lambda *_: b"")
+    scores = simulated.genuine_scores(30)[["subject", "lapse_years", "score"]]
+    impostors = pd.DataFrame({"score": np.random.default_rng(0).normal(0.15, 0.1, 20_000)})
+    names = {"faceage": faceage, "np": np, "pd": pd, "scores": scores, "impostors": impostors}
+    request.node.dtest.globs.update(names)

@@ -1,1 +1,0 @@
-"""Mixed models, bootstrap, bands and error rates, from genuine scores and thresholds."""

@@ -1,1 +1,0 @@
-"""Linear mixed models by maximum likelihood, for thousands of resamples at once."""

@@ -1,0 +1,1 @@
+"""Does a matcher reach its published accuracy on a pair list?"""

@@ -1,0 +1,1 @@
+"""Which of several matchers ages best, on the comparisons that they share?"""

@@ -1,1 +1,0 @@
-"""Manifests, data set layouts, selection protocols and the synthetic cohort."""

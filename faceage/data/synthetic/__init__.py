@@ -1,1 +1,0 @@
-"""A cohort of drawn faces that age, made from a seed."""

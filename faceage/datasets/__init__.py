@@ -1,0 +1,1 @@
+"""Manifests, data set layouts, their faults, and selection protocols."""

@@ -1,1 +1,0 @@
-"""The hardware that a command runs on, and the Lightning trainer for it."""

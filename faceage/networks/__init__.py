@@ -1,0 +1,1 @@
+"""Network architectures, and fast ways to run them."""

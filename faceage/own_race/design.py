@@ -1,0 +1,174 @@
+"""The design of the own-race-bias experiment: its settings, its pool and its draws."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from faceage.datasets.protocols import Selection, in_order
+from faceage.errors import require
+from faceage.faces.crop import Crop
+from faceage.matchers.orb import Routing, chosen_groups, subject_groups
+from faceage.matchers.pca import Pixels
+
+PAPER_NEIGHBORS = (1, 3, 5)
+
+
+@dataclass(frozen=True)
+class OrbDesign:
+    """The paper's protocol by default. Numbers of subjects are per group and draw."""
+
+    groups: list[str] | None = None
+    gender: str | None = None
+    enroll_age: list[int] | None = None  # the youngest and oldest, in completed years
+    test_subjects: int = 30
+    rank: int = 3
+    draws: int = 50
+    training_subjects: int = 60
+    components: int = 30
+    threshold_sds: float = 2.0
+    shuffle_labels: bool = False
+    router: Routing = field(default_factory=Routing)
+    crop: Crop = field(default_factory=lambda: Crop(100, 110, "eyes"))
+    pixels: Pixels = field(default_factory=lambda: Pixels("stretch"))
+
+    def __post_init__(self) -> None:
+        require(self.draws >= 1, "orb.draws must be at least 1.")
+        require(
+            1 <= self.rank < self.test_subjects,
+            f"orb.rank must be at least 1 and below orb.test_subjects, {self.test_subjects}.",
+        )
+        require(
+            1 <= self.components < self.training_subjects,
+            "orb.components must be at least 1 and below orb.training_subjects, "
+            f"{self.training_subjects}.",
+        )
+        require(
+            2 <= self.router.exemplars <= self.training_subjects,
+            "orb.router.exemplars must be at least 2 and at most orb.training_subjects, "
+            f"{self.training_subjects}.",
+        )
+        require(self.threshold_sds >= 0, "orb.threshold_sds cannot be negative.")
+        ages = self.enroll_age
+        require(
+            ages is None or (len(ages) == 2 and ages[0] <= ages[1]),
+            "orb.enroll_age takes the youngest and the oldest age, as in [20,35].",
+        )
+
+    @property
+    def neighbors(self) -> list[int]:
+        """The votes that are scored: the paper's, and the one that routes."""
+        possible = {count for count in PAPER_NEIGHBORS if count <= self.router.exemplars}
+        return sorted(possible | {self.router.neighbors})
+
+
+def select(images: pd.DataFrame, design: OrbDesign, failed: pd.Series | None = None) -> Selection:
+    """The pool, each subject's enrolled image first, with `group`. It is large enough to draw from.
+
+    Subjects with one image stay, since they can train a space.
+    """
+    images = images.assign(group=subject_groups(images))
+    groups = chosen_groups(images["group"], design.groups, "orb.groups")
+    design.router.require_room(len(groups))
+    pool = Selection(images).without(~images["group"].isin(groups), "subject is in no chosen group")
+    if design.gender:
+        require("gender" in images, "orb.gender needs a gender column.")
+        genders = in_order(images).groupby("subject")["gender"].transform("first").fillna("")
+        wanted = design.gender.lower()
+        other = ~genders.str.lower().isin([wanted, wanted[0]])  # "male" is also written "M"
+        pool = pool.without(other, f"subject is not known to be {design.gender}")
+    if failed is not None:
+        pool = pool.without(failed, "image is unusable")
+    pool = Selection(in_order(pool.images), pool.removals)
+    if design.enroll_age:
+        require(images["age"].notna().any(), "orb.enroll_age needs ages, or dates and birth dates.")
+        youngest, oldest = design.enroll_age
+        age = pool.images.groupby("subject")["age"].transform("first", skipna=False)
+        outside = ~age.between(youngest, oldest + 1, "left")
+        pool = pool.without(outside, f"subject was not enrolled at age {youngest} to {oldest}")
+    _require_enough(pool, groups, design)
+    return pool
+
+
+def sizes(images: pd.DataFrame) -> pd.DataFrame:
+    """By group: `images`, `subjects`, and those with a second image, who are `testable`."""
+    counts = images.groupby(["group", "subject"]).size()
+    table = pd.DataFrame({"images": counts, "subjects": 1, "testable": counts > 1})
+    return table.groupby("group").sum()
+
+
+def shuffled(images: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """Deal the labels out again among subjects, keeping each group's `sizes` in subjects."""
+    rng, by_subject = np.random.default_rng(seed), images.groupby("subject")["group"]
+    labels = by_subject.first().groupby(by_subject.size() > 1)
+    dealt = labels.transform(lambda some: rng.permutation(some.to_numpy()))
+    return images.assign(group=images["subject"].map(dealt))
+
+
+def _require_enough(pool: Selection, groups: list[str], design: OrbDesign) -> None:
+    test, total = design.test_subjects, design.test_subjects + design.training_subjects
+    found = sizes(pool.images).reindex(groups, fill_value=0)
+    short = found[(found["subjects"] < total) | (found["testable"] < test)]
+    lines = [
+        f"Each group needs {total} subjects: {test} with two or more images to test, and "
+        f"{design.training_subjects} others to train on.",
+        *(
+            f"  {group} has {row['subjects']}, {row['testable']} of them with two or more images."
+            for group, row in short.iterrows()
+        ),
+        *(f"  Left out, {r.rule}: {len(r.rows):,} images" for r in pool.removals if len(r.rows)),
+        "Add subjects, name the larger groups in orb.groups=[...], or lower orb.test_subjects or "
+        "orb.training_subjects.",
+    ]
+    require(short.empty, "\n".join(lines))
+
+
+@dataclass(frozen=True)
+class Draw:
+    """Row numbers, each (groups, subjects). `enrolled` and `probes` have the same subjects."""
+
+    training: np.ndarray
+    enrolled: np.ndarray
+    probes: np.ndarray
+    seed: int  # of the random space
+
+    @property
+    def blended(self) -> np.ndarray:
+        """As many training images as one group has, taken from the groups in turn."""
+        return self.training.T.ravel()[: self.training.shape[1]]
+
+
+def make_draws(images: pd.DataFrame, design: OrbDesign, seed: int) -> list[Draw]:
+    """From a pool in order. The first draws are the same however many follow."""
+    groups = [rows for _, rows in images.groupby("group")]
+    histories = [
+        (rows.index.to_numpy(), rows.groupby("subject", sort=False).size().to_numpy())
+        for rows in groups
+    ]
+    draws = []
+    for number in range(design.draws):
+        rng = np.random.default_rng([seed, number])
+        roles = zip(*(_roles(*history, design, rng) for history in histories), strict=True)
+        training, enrolled, probes = map(np.array, roles)
+        draws.append(Draw(training, enrolled, probes, int(rng.integers(2**63))))
+    return draws
+
+
+def rows_used(draws: list[Draw]) -> pd.Index:
+    parts = [rows.ravel() for d in draws for rows in (d.training, d.enrolled, d.probes)]
+    return pd.Index(np.unique(np.concatenate(parts)))
+
+
+def _roles(
+    rows: np.ndarray, counts: np.ndarray, design: OrbDesign, rng: np.random.Generator
+) -> tuple[np.ndarray, ...]:
+    """One group's images: any one of each training subject, the first and a later of each test."""
+    starts = counts.cumsum() - counts
+    test = rng.choice(np.flatnonzero(counts > 1), design.test_subjects, replace=False)
+    others = np.setdiff1d(np.arange(len(counts)), test)
+    train = rng.choice(others, design.training_subjects, replace=False)
+    return (
+        rows[starts[train] + rng.integers(counts[train])],
+        rows[starts[test]],
+        rows[starts[test] + rng.integers(1, counts[test])],
+    )

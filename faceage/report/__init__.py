@@ -1,1 +1,0 @@
-"""Figures, tables, the page and the run folder."""

@@ -1,0 +1,114 @@
+"""What each subject's own images give: genuine scores, search ranks and likely mislabels."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from faceage.datasets.dataset import EYES, GROUPS
+from faceage.errors import require
+from faceage.progress import working
+from faceage.scores.impostors import Impostors
+from faceage.scores.scorer import Scorer
+
+PER_IMAGE = ["path", "sha256", "age", "quality"]
+LEFT_OUT = ["subject", "date", "birth_date", "file", "digest", "status"]
+LEFT_OUT += ["lapse_years", "lapse_calendar"]
+
+
+def pair_rows(subjects: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """For images in study order, the positions of each comparison's enrollment and probe."""
+    enrolled = ~subjects.duplicated().to_numpy()
+    probes = np.flatnonzero(~enrolled)
+    return np.flatnonzero(enrolled)[enrolled.cumsum()[probes] - 1], probes
+
+
+def genuine_table(images: pd.DataFrame, scorer: Scorer) -> pd.DataFrame:
+    """A row per comparison. `images` are in study order, row for row with the scorer's templates.
+
+    A column that varies within subjects appears twice, as `enroll_NAME` and `probe_NAME`.
+    """
+    enrolls, probes = pair_rows(images["subject"])
+    starts, counts = np.unique(enrolls, return_counts=True)
+    scores = [
+        scorer.block(slice(start, start + 1), slice(start + 1, start + 1 + count))[0]
+        for start, count in zip(starts, counts, strict=True)
+    ]
+    enroll, probe = (images.iloc[rows].reset_index(drop=True) for rows in (enrolls, probes))
+    table = probe[["subject", "lapse_years"]].assign(score=np.concatenate(scores).astype(float))
+    require(np.isfinite(table["score"]).all(), "The matcher gave scores that are NaN or infinite.")
+
+    for name in images.columns.difference(LEFT_OUT + EYES, sort=False):
+        if images[name].isna().all():
+            continue
+        if name in GROUPS:
+            table[name] = table["subject"].map(images.groupby("subject")[name].first())
+        elif name not in PER_IMAGE and enroll[name].equals(probe[name]):
+            table[name] = probe[name]
+        else:
+            table[f"enroll_{name}"], table[f"probe_{name}"] = enroll[name], probe[name]
+    return table
+
+
+SCORES_AT_ONCE = 1 << 24
+
+
+def search(subjects: pd.Series, scorer: Scorer) -> pd.DataFrame:
+    """For each row of the genuine table, the mate's `rank`, `best_impostor` and `gallery` size.
+
+    An impostor who ties with the mate ranks ahead of it.
+    """
+    enrolls, probes = pair_rows(subjects)
+    gallery, mates = np.unique(enrolls, return_inverse=True)
+    rank, best = np.ones(len(probes), int), np.empty(len(probes))
+    step = max(256, SCORES_AT_ONCE // len(gallery))
+    with working("Searching the gallery", len(probes)) as advance:
+        for start in range(0, len(probes), step):
+            part = slice(start, start + step)
+            scores = scorer.block(gallery, probes[part])
+            own = mates[part], np.arange(scores.shape[1])
+            mate, scores[own] = scores[own], -np.inf
+            best[part] = scores.max(axis=0)
+            beaten = np.flatnonzero(best[part] >= mate)
+            rank[start + beaten] += (scores.take(beaten, axis=1) >= mate[beaten]).sum(axis=0)
+            advance(scores.shape[1])
+    return pd.DataFrame({"rank": rank, "best_impostor": best, "gallery": len(gallery)})
+
+
+MATCH_FMR = 0.01  # a pair matches if no more than this share of impostors score as high
+FEWEST_IMAGES = 3  # of two that differ, either may be the wrong one
+NEIGHBORS = 500  # a subject's images are compared in runs of at most this many, in order of time
+COLUMNS = ["row", "path", "subject", "best_genuine", "fmr", "others_best_genuine"]
+
+
+def likely_mislabeled(
+    images: pd.DataFrame, scorer: Scorer, genuine: pd.DataFrame, impostors: Impostors
+) -> pd.DataFrame:
+    """Images that match none of their subject's others, while over half of those match another.
+
+    `images` are in study order, row for row with the scorer's templates. The best score is used
+    because aging lowers the others: an image should still match its neighbors in time.
+    """
+
+    def fmr(scores: np.ndarray) -> np.ndarray:
+        return impostors.sample.count(scores) / impostors.sample.total
+
+    # Such an image fails against the enrollment, or is it, so other subjects need no look.
+    doubted = genuine["subject"][fmr(genuine["score"].to_numpy()) > MATCH_FMR]
+    who = pd.factorize(images["subject"])[0]
+    _, starts, sizes = np.unique(who, return_index=True, return_counts=True)
+    looked = images["subject"].iloc[starts].isin(doubted).to_numpy() & (sizes >= FEWEST_IMAGES)
+    best = np.full(len(images), np.nan)
+    for start, size in zip(starts[looked], sizes[looked], strict=True):
+        for own in np.array_split(np.arange(start, start + size), math.ceil(size / NEIGHBORS)):
+            part = slice(own[0], own[-1] + 1)
+            scores = np.where(np.eye(len(own), dtype=bool), -np.inf, scorer.block(part, part))
+            best[own] = np.maximum(scores, scores.T).max(axis=1)
+
+    table = images[["path", "subject"]].assign(row=images.index, best_genuine=best).dropna()
+    table["fmr"] = fmr(table["best_genuine"].to_numpy())
+    matches = table["fmr"] <= MATCH_FMR
+    agreed = matches.groupby(table["subject"]).transform("mean") > 0.5
+    matched = table["best_genuine"].where(matches).groupby(table["subject"])
+    table["others_best_genuine"] = matched.transform("median")
+    return table.loc[agreed & ~matches, COLUMNS].sort_values(["best_genuine", "path"])

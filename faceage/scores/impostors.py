@@ -1,0 +1,126 @@
+"""Reduce any number of impostor scores to what a study needs, in one pass and little memory.
+
+A sample says roughly where the thresholds lie. One pass over all the pairs then counts every
+score above a floor somewhat below them, so the thresholds are exact whatever the sample was.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+
+from faceage.datasets.dataset import GROUPS
+from faceage.errors import require
+from faceage.scores.tail import Scored, SubjectCounter, Tail, Tally, TallyCounter, allowed
+
+SAMPLE = 1 << 22  # scores
+GRID_STEPS = 48
+
+Group = tuple[str, str]  # such as ("gender", "female")
+
+
+class ImpostorSource(Protocol):
+    """Impostor scores that can be gone through more than once."""
+
+    @property
+    def pairs(self) -> int: ...
+
+    @property
+    def subjects(self) -> pd.Index | None:
+        """The sorted IDs that the subjects' numbers stand for, if they are known."""
+
+    def pairs_within(self, groups: np.ndarray) -> np.ndarray:
+        """For masks (K, subjects), each member's number of pairs with other members."""
+
+    def sample(self) -> np.ndarray:
+        """All the scores if there are at most `SAMPLE`, and otherwise about so many."""
+
+    def above(self, floor: float) -> Iterator[Scored]:
+        """Every score that is at least the floor, or NaN."""
+
+
+@dataclass(frozen=True)
+class Impostors:
+    """The exact tail, the tails of pairs within each group, and a sample for the bulk."""
+
+    tail: Tail
+    groups: dict[Group, Tail]
+    sample: Tally
+    subjects: pd.Index | None
+
+    @property
+    def pairs(self) -> int:
+        return self.tail.tally.total
+
+    def fmr(self, thresholds: np.ndarray) -> np.ndarray:
+        """Exact in the tail, and from the sample below it."""
+        tail = self.tail.tally
+        exact = tail.count(thresholds) / tail.total
+        rough = np.maximum(exact, self.sample.count(thresholds) / self.sample.total)
+        return np.where(thresholds >= tail.scores[0], exact, rough)
+
+
+def summarize(source: ImpostorSource, fmr: float, genuine: pd.DataFrame | None = None) -> Impostors:
+    """Count the tail far enough for any FMR up to `fmr`. `genuine` gives the subjects' groups."""
+    scores = source.sample()
+    _require_finite(scores)
+    sample = Tally.of(scores)
+    require(
+        len(sample.scores) > 1 or source.pairs == 1,
+        "All impostor scores are equal, so the matcher tells nobody apart.",
+    )
+    groups: dict[Group, np.ndarray] = {}
+    if source.subjects is not None and genuine is not None:
+        labels = genuine.groupby("subject")[genuine.columns.intersection(GROUPS)].first()
+        for name, column in labels.reindex(source.subjects).items():
+            levels = sorted(column.dropna().unique())
+            groups |= {(str(name), level): (column == level).to_numpy() for level in levels}
+
+    # Resampling subjects moves the FMR, and the more so the fewer they are.
+    people = np.inf if source.subjects is None else len(source.subjects)
+    reach = fmr * min(10, 1.1 * np.exp(15 / np.sqrt(people)))
+    while True:
+        grid = _grid(sample, reach)
+        tail, *within = _count(source, grid, list(groups.values()))
+        if grid[0] == -np.inf or tail.tally.count(grid[0]) > allowed(fmr, source.pairs):
+            return Impostors(tail, dict(zip(groups, within, strict=True)), sample, source.subjects)
+        reach = max(4 * reach, 4 / sample.total)
+
+
+def _grid(sample: Tally, rate: float) -> np.ndarray:
+    """Scores at FMRs in equal ratios from a safe margin above `rate`, and on past the sample."""
+    count = rate * sample.total + 4 * np.sqrt(rate * sample.total) + 4
+    ranks = np.geomspace(min(count, sample.total), 1, GRID_STEPS)
+    grid = sample.scores[np.searchsorted(-sample.at_least, -np.floor(ranks), side="right") - 1]
+    beyond = grid[-1] + (grid[-1] - grid[0]) * np.linspace(0, 1, GRID_STEPS // 4)
+    return np.unique([*grid, *beyond, *[-np.inf] * bool(count >= sample.total)])
+
+
+def _count(source: ImpostorSource, grid: np.ndarray, groups: list[np.ndarray]) -> list[Tail]:
+    """The tail of all pairs, then that of each group."""
+    if source.subjects is None:
+        tally = TallyCounter()
+        for part in source.above(grid[0]):
+            tally.add(part.scores)
+        return [Tail(tally.finish(source.pairs), None)]
+
+    masks = np.array([np.ones(len(source.subjects), bool), *groups])
+    pairs = source.pairs_within(masks)
+    counters = [(TallyCounter(), SubjectCounter(grid, own)) for own in pairs]
+    for scores, first, second in source.above(grid[0]):
+        assert first is not None and second is not None
+        _require_finite(scores)
+        for mask, (tally, by_subject) in zip(masks, counters, strict=True):
+            inside = mask[first] & mask[second]
+            tally.add(scores[inside])
+            by_subject.add(scores[inside], first[inside], second[inside])
+    return [
+        Tail(tally.finish(int(own.sum()) // 2), by_subject.finish())
+        for own, (tally, by_subject) in zip(pairs, counters, strict=True)
+    ]
+
+
+def _require_finite(scores: np.ndarray) -> None:
+    require(np.isfinite(scores).all(), "The matcher gave scores that are NaN or infinite.")

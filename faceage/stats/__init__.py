@@ -1,0 +1,1 @@
+"""Mixed models, the subject bootstrap, error rates and thresholds. No torch."""

@@ -1,0 +1,1 @@
+"""The drawn cohort, on which everything runs offline."""

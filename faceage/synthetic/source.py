@@ -1,0 +1,51 @@
+"""The synthetic cohort as a data set: `data=synthetic`."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pandas as pd
+from PIL import Image
+
+from faceage.datasets.dataset import Dataset, Population
+from faceage.datasets.manifest import Manifest
+from faceage.errors import require
+from faceage.progress import working
+from faceage.storage.atomic import shared_folder
+from faceage.storage.cache import Cache, built_once
+from faceage.synthetic.cohort import sittings
+from faceage.synthetic.drawing import photograph
+
+COLUMNS = ["subject", "date", "birth_date", "gender", "race", "quality"]
+
+
+@dataclass(frozen=True)
+class Synthetic:
+    """Drawn faces and their manifest, kept in a folder under `path`, or else in the cache."""
+
+    subjects: int = 200
+    seed: int = 0
+    path: Path | None = None
+
+    def load(self, cache: Cache) -> Dataset:
+        require(self.subjects > 0 and self.seed >= 0, "data.subjects or data.seed is too small.")
+        if self.path:
+            folder = Path(self.path).expanduser() / f"{self.subjects}-subjects-seed-{self.seed}"
+            if not folder.is_dir():
+                with shared_folder(folder) as draft:
+                    self._draw(draft)
+        else:
+            folder = built_once(cache.entry("synthetic", self.subjects, self.seed), self._draw)
+        dataset = Manifest(folder / "manifest.csv").load(cache)
+        population = Population(f"synthetic {self.seed}", "layout")
+        return replace(dataset, name="the synthetic cohort", population=population, synthetic=True)
+
+    def _draw(self, folder: Path) -> None:
+        cohort = sittings(self.subjects, self.seed)
+        paths = [f"{sitting.subject}_{sitting.date}.jpg" for sitting in cohort]
+        with working("Drawing faces", len(cohort)) as advance, ThreadPoolExecutor(2) as pool:
+            for path, pixels in zip(paths, pool.map(photograph, cohort), strict=True):
+                Image.fromarray(pixels).save(folder / path, quality=92)
+                advance(1)
+        columns = {name: [getattr(sitting, name) for sitting in cohort] for name in COLUMNS}
+        pd.DataFrame({"path": paths, **columns}).to_csv(folder / "manifest.csv", index=False)
