@@ -16,7 +16,7 @@ from PIL import ExifTags, Image
 from faceage.datasets.dataset import EYES, Dataset, Population, fault
 from faceage.datasets.manifest import Manifest, dataset_of
 from faceage.errors import FaceageError, require
-from faceage.storage.cache import Cache, built_once
+from faceage.storage.cache import Cache, cached_folder
 from faceage.storage.weights import download
 from faceage.tables import TABLES, YEARS, Table
 
@@ -108,7 +108,7 @@ def _fetch(cache: Cache) -> Path:
         with zipfile.ZipFile(archive) as members:
             members.extractall(folder)
 
-    return built_once(cache.folder("datasets") / "FGNET", unpack)
+    return cached_folder(cache.folder("datasets") / "FGNET", unpack)
 
 
 AGEDB = re.compile(r"\d+_(?P<subject>.+)_(?P<age>\d+)_(?P<gender>[mf])\.\w+", re.IGNORECASE)

@@ -24,7 +24,7 @@ from faceage.matchers.trainable import ANSWERS, TrainableMatcher, TrainingSet
 from faceage.quality.measures import Quality
 from faceage.settings import describe, require_choice
 from faceage.storage.atomic import is_sealed, sealed
-from faceage.storage.cache import built_once, exclusive
+from faceage.storage.cache import cached_folder, exclusive
 
 Trainable = TypeVar("Trainable", bound=TrainableMatcher)
 CROPS_AT_ONCE = 8192
@@ -116,7 +116,7 @@ def _fitted_once(
     )
     folder = extractor.cache.entry("matchers", *settings, content)
     once_saved: list[Callable[[], object]] = []
-    built_once(folder, partial(fit, matcher, extractor, rows, seed, once_saved=once_saved))
+    cached_folder(folder, partial(fit, matcher, extractor, rows, seed, once_saved=once_saved))
     for step in once_saved:
         step()
     return matcher.with_weights(folder)

@@ -24,7 +24,7 @@ from faceage.extraction.work import (
 from faceage.faces.crop import Crop
 from faceage.faces.decode import FACE, Photo, Status, face, stop_if_most_fail
 from faceage.settings import describe
-from faceage.storage.cache import Cache, Shelf
+from faceage.storage.cache import Cache, RowCache
 
 ABSENT = {Status.MISSING.value, Status.UNREADABLE.value}  # stand in for the digest of such a file
 
@@ -109,7 +109,7 @@ class Extractor:
         absent = Counter(source.key for source in sources if source.key in ABSENT)
         stop_if_most_fail(absent + Counter(ok=len(sources) - absent.total()))
         files = {source.key: source for source in sources if source.key not in ABSENT}
-        faces = Ledger(Shelf(self.cache.entry("faces", self.fingerprint())), set(files))
+        faces = Ledger(RowCache(self.cache.entry("faces", self.fingerprint())), set(files))
         ledgers = [(reader, Ledger(self._shelf(reader), set(files))) for reader in readers]
         return Work(files, faces, not self.faces.cropped, ledgers)
 
@@ -135,8 +135,8 @@ class Extractor:
             ]
         return list(map(Source, images["file"], images["digest"], eyes))
 
-    def _shelf(self, reader: Reader) -> Shelf:
-        return Shelf(self.cache.entry("templates", self.fingerprint(), reader.fingerprint()))
+    def _shelf(self, reader: Reader) -> RowCache:
+        return RowCache(self.cache.entry("templates", self.fingerprint(), reader.fingerprint()))
 
 
 @dataclass(frozen=True)

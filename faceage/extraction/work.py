@@ -17,7 +17,7 @@ from faceage.errors import FaceageError, require
 from faceage.faces.crop import Crop
 from faceage.faces.decode import Photo, Status, Undecodable, decode
 from faceage.settings import require_choice
-from faceage.storage.cache import Shelf, exclusive
+from faceage.storage.cache import RowCache, exclusive
 from faceage.storage.keys import file_digest, settings_digest
 
 
@@ -139,7 +139,7 @@ class Reader(Protocol):
 class Ledger:
     """Rows by image key. New ones reach the shelf every few seconds, so a killed run resumes."""
 
-    def __init__(self, shelf: Shelf, keys: set[str]) -> None:
+    def __init__(self, shelf: RowCache, keys: set[str]) -> None:
         self.shelf, self._keys, self._saved_at = shelf, keys, time.monotonic()
         self._unsaved: dict[str, np.ndarray] = {}
         self.rows = shelf.read(keys)

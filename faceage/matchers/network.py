@@ -14,9 +14,9 @@ from torch import nn
 
 from faceage.errors import FaceageError, require
 from faceage.matchers.contract import ImageMatcher, VectorMatcher, unit
-from faceage.networks.fast_paths import full_float32, holds
+from faceage.networks.fast_paths import full_float32, succeeds
 from faceage.settings import require_choice
-from faceage.storage.cache import Cache, Shelf
+from faceage.storage.cache import Cache, RowCache
 from faceage.synthetic.cohort import sittings
 from faceage.synthetic.drawing import photograph
 from faceage.training.settings import PRECISIONS
@@ -67,7 +67,7 @@ class NetworkMatcher(ImageMatcher, VectorMatcher):
         reduced = _fast_precision(device) if self.precision == "auto" else self.precision
         if self.precision != "auto" or reduced == "float32":
             return reduced
-        shelf = Shelf(cache.entry("precision", self.fingerprint(), torch.device(device).type))
+        shelf = RowCache(cache.entry("precision", self.fingerprint(), torch.device(device).type))
         if not (cosines := shelf.read({reduced})):
             cosines = {reduced: self._cosines_with_float32(reduced, device)}
             shelf.write(cosines)
@@ -87,7 +87,7 @@ def _fast_precision(device: str) -> str:
 
 
 def _native_precision() -> str:
-    return "bfloat16" if holds(lambda: torch.cpu._is_avx512_bf16_supported()) else "float32"
+    return "bfloat16" if succeeds(lambda: torch.cpu._is_avx512_bf16_supported()) else "float32"
 
 
 def training_precision(precision: str, device: str) -> str:

@@ -18,7 +18,7 @@ from faceage.matchers.contract import Card, ImageMatcher
 from faceage.storage.atomic import naming_damage
 from faceage.storage.cache import Cache
 from faceage.storage.keys import settings_digest
-from faceage.storage.weights import Saved
+from faceage.storage.weights import SavedModel
 
 SHORT = 20  # hex digits of a remembered digest
 ANY_POPULATION = ""
@@ -166,12 +166,12 @@ class TrainableMatcher(ImageMatcher):
             "training_set": f"{images['subject'].nunique():,} subjects of {training.name}",
             **remember(images, training.population),
         }
-        Saved(folder, self.kind).write(record, arrays)
+        SavedModel(folder, self.kind).write(record, arrays)
 
     def with_weights(self, folder: Path) -> Self:
         """This matcher with a folder's weights, and the settings that they were learned with."""
         folder, matcher = Path(folder).expanduser(), cast(Any, self)
-        record, settings = Saved(folder, self.kind).record(), {"weights": folder}
+        record, settings = SavedModel(folder, self.kind).record(), {"weights": folder}
         with naming_damage(folder):
             if lacking := [key for key in self.recorded if key not in record]:
                 raise KeyError(lacking[0])
@@ -231,9 +231,9 @@ class TrainableMatcher(ImageMatcher):
         return self._saved.arrays()
 
     @property
-    def _saved(self) -> Saved:
+    def _saved(self) -> SavedModel:
         require(self.weights, f"This {self.kind} matcher is not fitted. Give it matcher.weights.")
-        return Saved(Path(str(self.weights)), self.kind)
+        return SavedModel(Path(str(self.weights)), self.kind)
 
 
 def _flattened(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:

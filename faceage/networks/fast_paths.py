@@ -33,7 +33,7 @@ def full_float32() -> Iterator[None]:
         yield
 
 
-def holds(trial: Callable[[], object]) -> bool:
+def succeeds(trial: Callable[[], object]) -> bool:
     """Whether a trial of torch's private operators runs and returns true.
 
     They may be missing, changed or unsupported in any release and on any device. Every use of one
@@ -93,7 +93,7 @@ def can_fuse(dtype: torch.dtype) -> bool:
         close = torch.allclose(block(features.to(dtype)).float(), expected, tolerance, tolerance)
         return close and torch.cpu._is_avx2_supported()
 
-    return holds(trial)
+    return succeeds(trial)
 
 
 def fold_batch_norms(network: nn.Module) -> nn.Module:

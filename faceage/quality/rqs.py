@@ -16,7 +16,7 @@ from faceage.faces.crop import Crop
 from faceage.faces.decode import Photo
 from faceage.quality.tiers import CROP, Tier, examples, gray
 from faceage.settings import describe
-from faceage.storage.weights import Saved
+from faceage.storage.weights import SavedModel
 
 PAIRS = 6000  # for each two tiers
 FOLDS = 3
@@ -143,11 +143,11 @@ class RankedQuality:
             features = Features(device)(crops)
         ranker = Ranker.fit(features, tiers, sources, seed)
         record = {"revision": REVISION, "images": len(kept), "seed": seed}
-        Saved(folder, "rqs").write(record, ranker.weights)
+        SavedModel(folder, "rqs").write(record, ranker.weights)
         return replace(self, weights=folder)
 
-    def _saved(self) -> Saved:
-        saved = Saved(Path(self.weights or PACKAGED).expanduser(), "rqs")
+    def _saved(self) -> SavedModel:
+        saved = SavedModel(Path(self.weights or PACKAGED).expanduser(), "rqs")
         require(
             saved.record().get("revision") == REVISION,
             f"{saved.folder} was trained on another version's features. Train it again.",

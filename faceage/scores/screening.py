@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 from faceage.matchers.contract import VectorMatcher
-from faceage.networks.fast_paths import full_float32, holds
+from faceage.networks.fast_paths import full_float32, succeeds
 from faceage.scores.scorer import Rows, VectorScorer
 
 MOST_RESCORED = 0.05  # of a block; beyond it, the whole block in float32 is cheaper
@@ -34,7 +34,7 @@ def can_screen(device: str) -> bool:
         rough = torch._int_mm(left.to(device, torch.int8), right.to(device, torch.int8).T)
         return torch.equal(rough.cpu().long(), left @ right.T)
 
-    return holds(trial)
+    return succeeds(trial)
 
 
 class ScreeningScorer(VectorScorer):

@@ -26,7 +26,7 @@ from faceage.storage.keys import EXTRACTION_LIBRARIES, settings_digest, versions
 
 
 @dataclass(frozen=True)
-class Shelf:
+class RowCache:
     """The results of one computation under one choice of settings, as rows by image digest.
 
     Each write adds a file and none is ever changed, so runs share a shelf without locks.
@@ -90,7 +90,7 @@ class Cache:
         return self.folder(kind) / settings_digest(versions(EXTRACTION_LIBRARIES), *settings)[:32]
 
 
-def built_once(folder: Path, build: Callable[[Path], object]) -> Path:
+def cached_folder(folder: Path, build: Callable[[Path], object]) -> Path:
     """A folder of the cache. If it is absent or damaged, `build` fills an empty one first."""
     with exclusive(f"{folder}.lock"):
         if not is_whole(folder):

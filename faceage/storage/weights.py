@@ -91,7 +91,7 @@ OWN_DIGEST = "record_sha256"
 
 
 @dataclass(frozen=True)
-class Saved:
+class SavedModel:
     """A trained model of some `kind`, in a folder."""
 
     folder: Path

@@ -12,7 +12,7 @@ from faceage.datasets.manifest import Manifest
 from faceage.errors import require
 from faceage.progress import working
 from faceage.storage.atomic import shared_folder
-from faceage.storage.cache import Cache, built_once
+from faceage.storage.cache import Cache, cached_folder
 from faceage.synthetic.cohort import sittings
 from faceage.synthetic.drawing import photograph
 
@@ -35,7 +35,7 @@ class Synthetic:
                 with shared_folder(folder) as draft:
                     self._draw(draft)
         else:
-            folder = built_once(cache.entry("synthetic", self.subjects, self.seed), self._draw)
+            folder = cached_folder(cache.entry("synthetic", self.subjects, self.seed), self._draw)
         dataset = Manifest(folder / "manifest.csv").load(cache)
         population = Population(f"synthetic {self.seed}", "layout")
         return replace(dataset, name="the synthetic cohort", population=population, synthetic=True)

@@ -14,7 +14,7 @@ from faceage.quality import rqs
 from faceage.quality import rqs as ranker
 from faceage.quality.rqs import PACKAGED, RankedQuality
 from faceage.quality.tiers import Tier, examples
-from faceage.storage.weights import Saved
+from faceage.storage.weights import SavedModel
 from faceage.synthetic.cohort import sittings
 from faceage.synthetic.drawing import photograph
 
@@ -89,7 +89,7 @@ def test_the_seed_decides_the_weights_and_the_order_does_not(photos, tmp_path, m
         for order, seed in [(photos, 0), (photos[::-1], 0), (photos, 1)]
     )
     assert first == backward != reseeded
-    assert Saved(tmp_path, "rqs").record()["images"] == 30
+    assert SavedModel(tmp_path, "rqs").record()["images"] == 30
 
 
 def test_too_few_images_are_refused(photos, tmp_path):
@@ -104,7 +104,7 @@ def test_weights_count_by_content(tmp_path):
 
 
 def test_weights_for_other_features_are_refused(tmp_path):
-    Saved(tmp_path, "rqs").write({"revision": 0}, Saved(PACKAGED, "rqs").arrays())
+    SavedModel(tmp_path, "rqs").write({"revision": 0}, SavedModel(PACKAGED, "rqs").arrays())
     with pytest.raises(FaceageError, match="Train it again"):
         RankedQuality(tmp_path).extractor("cpu")
 

@@ -17,7 +17,7 @@ from faceage.datasets import layouts as fgnet
 from faceage.errors import FaceageError
 from faceage.matchers import facenet
 from faceage.storage.atomic import atomic, shared_folder
-from faceage.storage.cache import Cache, Shelf
+from faceage.storage.cache import Cache, RowCache
 from faceage.storage.keys import file_digest
 from tests.matchers.samples.facenet import random_network
 
@@ -37,16 +37,16 @@ def server(tmp_path, monkeypatch):
 
 
 def test_a_shelf_gives_back_only_what_was_asked_for(tmp_path):
-    Shelf(tmp_path).write({"a": np.arange(3), "b": np.ones(3, int)})
-    Shelf(tmp_path).write({"c": np.zeros(3, int)})
-    found = Shelf(tmp_path).read({"a", "c", "d"})
+    RowCache(tmp_path).write({"a": np.arange(3), "b": np.ones(3, int)})
+    RowCache(tmp_path).write({"c": np.zeros(3, int)})
+    found = RowCache(tmp_path).read({"a", "c", "d"})
     assert {key: row.tolist() for key, row in found.items()} == {"a": [0, 1, 2], "c": [0, 0, 0]}
 
 
 @settings(max_examples=300)
 @given(st.floats(0, 1, exclude_max=True), st.integers(0, 7), st.booleans())
 def test_a_damaged_entry_is_a_miss(tmp_path_factory, place, bit, cut):
-    shelf = Shelf(tmp_path_factory.mktemp("shelf"))
+    shelf = RowCache(tmp_path_factory.mktemp("shelf"))
     shelf.write({"a": np.arange(3)})
     (file,) = shelf.folder.iterdir()
     content = bytearray(file.read_bytes())
