@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import PercentFormatter
 
-from faceage.datasets.dataset import Dataset
+from faceage.datasets.dataset import Dataset, Status
 from faceage.datasets.layouts import FGNet
 from faceage.datasets.manifest import Manifest
 from faceage.datasets.protocols import ADULTS, MSP, Selection, training_subjects
 from faceage.extraction.extractor import Extractor
-from faceage.faces.decode import Photo, Status, decode
+from faceage.faces.decode import Photo, decode
 from faceage.matchers.facenet import FaceNet
 from faceage.quality.measures import geometric_quality
 from faceage.quality.rqs import PACKAGED, RankedQuality

@@ -10,8 +10,9 @@ import pytest
 
 import faceage
 from faceage import results as run_folder
+from faceage.datasets.dataset import Status
 from faceage.extraction.extractor import Extractor
-from faceage.faces.decode import Status, face
+from faceage.faces.decode import face
 from faceage.faces.detect import Detector
 from faceage.storage import atomic
 from faceage.storage.cache import Cache

@@ -13,7 +13,7 @@ from faceage.page.blocks import inert
 from faceage.scores.genuine import pair_rows
 from faceage.scores.impostors import Impostors
 from faceage.scores.pairs import AllPairs
-from faceage.scores.tail import SubjectCounts, Tail, Tally
+from faceage.scores.tail import ScoreCounts, SubjectCounts, Tail
 
 MOST_SCORES = 4000
 
@@ -47,17 +47,19 @@ def load_impostors(path: Path) -> Impostors:
             }
 
         known = "subjects" in file
-        tail = Tail(Tally(**part("tail")), SubjectCounts(**part("by_subject")) if known else None)
+        tail = Tail(
+            ScoreCounts(**part("tail")), SubjectCounts(**part("by_subject")) if known else None
+        )
         return Impostors(
-            tail, {}, Tally(**part("sample")), pd.Index(file["subjects"]) if known else None
+            tail, {}, ScoreCounts(**part("sample")), pd.Index(file["subjects"]) if known else None
         )
 
 
-def _thinned(tally: Tally, kept: list[float]) -> Tally:
+def _thinned(tally: ScoreCounts, kept: list[float]) -> ScoreCounts:
     """Scores at ranks in equal ratios, so the rarest are all there."""
     ranks = np.geomspace(1, len(tally.scores), MOST_SCORES).round().astype(int)
     at = np.union1d(len(tally.scores) - ranks, np.searchsorted(tally.scores, kept))
-    return Tally(tally.scores[at], tally.at_least[at], tally.total)
+    return ScoreCounts(tally.scores[at], tally.at_least[at], tally.total)
 
 
 MOST_PAIRS = 50_000_000

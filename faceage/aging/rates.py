@@ -11,7 +11,7 @@ from faceage.aging.settings import COVERAGES, Analysis
 from faceage.datasets.dataset import GROUPS
 from faceage.errors import FaceageError
 from faceage.scores.impostors import Impostors
-from faceage.scores.tail import Tally
+from faceage.scores.tail import ScoreCounts
 from faceage.stats.bootstrap import Estimate, Resamples, estimate
 from faceage.stats.rates import OperatingPoint, group_fmr, lapse_bins, rejection_rate, subject_rate
 
@@ -168,7 +168,7 @@ class Identification:
 
 def identify(genuine: pd.DataFrame, fpir: float, resamples: Resamples) -> Identification:
     """From the genuine table's `rank` and `best_impostor`."""
-    found = Tally.of(genuine["best_impostor"].to_numpy()).threshold(fpir)
+    found = ScoreCounts.of(genuine["best_impostor"].to_numpy()).threshold(fpir)
     threshold, replicates = (
         np.nan if found is None else found,
         _thresholds(genuine, fpir, resamples),

@@ -20,7 +20,7 @@ from faceage.page.blocks import (
     write_page,
 )
 from faceage.page.numbers import count, digits, interval, percent, plural, target
-from faceage.scores.tail import FIRM, Tally
+from faceage.scores.tail import FIRM, ScoreCounts
 
 METHOD = (
     "Each fold was judged at the threshold with the fewest errors on the other folds. A pair with "
@@ -92,8 +92,8 @@ def _rate(fmr: float, tar: float, tar_low: float, tar_high: float, rough: bool, 
 def _roc(found: Tenfold) -> Figure:
     figure, (panel,) = style.canvas(height=3.5)
     scores, same = found.pairs["score"], found.pairs["same"]
-    impostors = Tally.of(scores[~same].dropna().to_numpy())
-    tar = Tally.of(scores[same].dropna().to_numpy()).count(impostors.scores) / same.sum()
+    impostors = ScoreCounts.of(scores[~same].dropna().to_numpy())
+    tar = ScoreCounts.of(scores[same].dropna().to_numpy()).count(impostors.scores) / same.sum()
     fmr = impostors.at_least / impostors.total
     panel.step(fmr[::-1], tar[::-1], where="post", color=style.BLUE, label="All thresholds")
     if len(points := found.operating_points.dropna(subset="threshold")):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from faceage.errors import require
-from faceage.scores.tail import FIRM, Tally
+from faceage.scores.tail import FIRM, ScoreCounts
 from faceage.stats.bootstrap import Estimate, Resamples, estimate
 from faceage.stats.rates import subject_rate
 
@@ -57,14 +57,14 @@ def best_threshold(scores: np.ndarray, same: np.ndarray) -> float:
     """Of the cuts midway between distinct scores, the lowest with the fewest errors."""
     distinct = np.unique(scores).astype(float)
     cuts = np.concatenate([[-np.inf], (distinct[1:] + distinct[:-1]) / 2, [np.inf]])
-    gain = Tally.of(scores[same]).count(cuts) - Tally.of(scores[~same]).count(cuts)
+    gain = ScoreCounts.of(scores[same]).count(cuts) - ScoreCounts.of(scores[~same]).count(cuts)
     return float(cuts[np.argmax(gain)])
 
 
 def _operating_point(
     genuine: pd.DataFrame, impostors: pd.DataFrame, fmr: float, seed: int
 ) -> dict[str, float]:
-    tally = Tally.of(impostors["score"].to_numpy())
+    tally = ScoreCounts.of(impostors["score"].to_numpy())
     if (threshold := tally.threshold(fmr)) is None:
         unknown = {"fmr": fmr, "threshold": np.nan, "achieved_fmr": np.nan, "rough": True}
         return unknown | Estimate().named("tar")
@@ -98,7 +98,7 @@ def _resampled_tars(
     for own, others in zip(*map(resamples.of, sides), strict=True):
         drawn = np.repeat(impostor_scores, others)
         if len(drawn) and own.any():
-            threshold = Tally.of(drawn).threshold(fmr)
+            threshold = ScoreCounts.of(drawn).threshold(fmr)
             accepted = genuine_scores >= (drawn.max() if threshold is None else threshold)
             tars.append(np.average(accepted, weights=own))
     return np.array(tars)

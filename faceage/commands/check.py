@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from faceage.datasets.dataset import Dataset, Fault, Source, copies, fault, fault_table
+from faceage.datasets.dataset import Dataset, Fault, Source, Status, copies, fault, fault_table
 from faceage.datasets.manifest import FaultyManifest
 from faceage.datasets.protocols import (
     ADULTS,
@@ -20,7 +20,7 @@ from faceage.datasets.protocols import (
 from faceage.datasets.statistics import statistics
 from faceage.errors import FaceageError, require
 from faceage.extraction.work import Loader, digest_files
-from faceage.faces.decode import ADVICE, Status, header_status
+from faceage.faces.decode import ADVICE, header_status
 from faceage.page.blocks import write_csv
 from faceage.page.numbers import UNKNOWN, statistic
 from faceage.storage.atomic import atomic

@@ -4,54 +4,80 @@ import os
 import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
 from pathlib import Path
 from typing import Literal, Protocol
 
 import pandas as pd
 
 from faceage.errors import Caution
+from faceage.page.numbers import plural
 from faceage.storage.cache import Cache
 from faceage.tables import name_rows
+
+EYES = ["left_eye_x", "left_eye_y", "right_eye_x", "right_eye_y"]
+GROUPS = ["gender", "race"]
+
+
+class Status(StrEnum):
+    """What became of an image: the `status` column of `images.parquet`."""
+
+    OK = "ok"
+    # Failures to acquire.
+    MISSING = "missing"  # no such file
+    UNREADABLE = "unreadable"  # not an image, or a damaged one
+    TOO_LARGE = "too_large"
+    NO_FACE = "no_face"
+    NO_TEMPLATE = "no_template"  # the matcher gave nothing usable
+    # Faults of the data set, for which the image is left out.
+    DUPLICATE = "duplicate"  # a copy of another image of its subject
+    TWO_SUBJECTS = "two_subjects"  # the same photograph is listed under someone else
+    BAD_DATES = "bad_dates"  # its date, birth date and age contradict one another
+    UNDATED = "undated"  # it has no date, though others have
+
+
+LEFT_OUT = "A study leaves them out."
 
 
 @dataclass(frozen=True)
 class Fault:
-    """Rows that share a fault. With a `status` a study leaves them out; else see `outcome`."""
+    """Rows that share a fault. A study leaves them out if the fault has a `status`."""
 
     cause: str
     rows: pd.Index
-    status: str = ""
-    outcome: str = "A study leaves them out."
+    status: Status | None = None
+    outcome: str = LEFT_OUT  # what a study does about it
 
     def counted(self, noun: str = "image") -> Caution:
-        """For a report, so with no path or subject."""
-        number = f"{len(self.rows):,} {noun}{'s' * (len(self.rows) != 1)}"
-        return Caution(
-            self.status or "conflicting_rows", f"In {number}, {self.cause}. {self.outcome}"
-        )
+        """The fault for a report: how many rows have it, with no path or subject."""
+        code = self.status.value if self.status else "conflicting_rows"
+        return Caution(code, f"In {plural(len(self.rows), noun)}, {self.cause}. {self.outcome}")
 
     def located(self, paths: pd.Series) -> str:
-        """For whoever will mend the data."""
+        """The fault for whoever will mend the data: its rows, and the first one's path."""
         where = f"{name_rows(self.rows)} ({paths.get(self.rows[0], '')!r})"
         return f"{self.cause[0].upper()}{self.cause[1:]} in {where}. {self.outcome}"
 
 
-def fault(wrong: pd.Series, cause: str, status: str = "", **outcome: str) -> list[Fault]:
-    """The marked rows' fault, or none if none is marked."""
-    return [Fault(cause, wrong.index[wrong], status, **outcome)] if wrong.any() else []
+def fault(
+    wrong: pd.Series, cause: str, status: Status | None = None, outcome: str = LEFT_OUT
+) -> list[Fault]:
+    """A list with the fault of the rows that `wrong` marks, or an empty list if it marks none."""
+    return [Fault(cause, wrong.index[wrong], status, outcome)] if wrong.any() else []
 
 
 def with_statuses(status: pd.Series, faults: Iterable[Fault]) -> pd.Series:
-    """The statuses, in which each usable image that a fault excludes has that fault's."""
-    for found in faults:
-        if found.status:
-            status = status.mask(status.index.isin(found.rows) & (status == "ok"), found.status)
+    """The images' statuses, in which each usable image that a fault excludes has that fault's."""
+    for each in faults:
+        if each.status:
+            excluded = status.index.isin(each.rows) & (status == Status.OK)
+            status = status.mask(excluded, each.status.value)
     return status
 
 
 def fault_table(images: pd.DataFrame, faults: Iterable[Fault]) -> pd.DataFrame:
-    """A line for each fault of each row."""
-    lines = [(row, f.cause, f.outcome) for f in faults for row in f.rows]
+    """A line for each fault of each row, with the row's path and subject."""
+    lines = [(row, each.cause, each.outcome) for each in faults for row in each.rows]
     table = pd.DataFrame(lines, columns=["row", "fault", "outcome"]).astype({"row": int})
     return table.join(images[["path", "subject"]], "row")
 
@@ -65,14 +91,22 @@ def copies(images: pd.DataFrame, content: pd.Series) -> list[Fault]:
     repeated = images.assign(content=content)[content.notna() & content.duplicated(keep=False)]
     shared = repeated.groupby("content")["subject"].transform("nunique") > 1
     later = repeated[~shared].sort_values(["date", "age", "path"]).duplicated("content")
+    later = later.sort_index()
     return [
-        *fault(shared, "one photograph is listed under several subjects", "two_subjects"),
-        *fault(later.sort_index(), "the photograph repeats another of its subject", "duplicate"),
+        *fault(shared, "one photograph is listed under several subjects", Status.TWO_SUBJECTS),
+        *fault(later, "the photograph repeats another of its subject", Status.DUPLICATE),
     ]
 
 
-EYES = ["left_eye_x", "left_eye_y", "right_eye_x", "right_eye_y"]
-GROUPS = ["gender", "race"]
+def majority(rows: pd.DataFrame, column: str, tie: Literal["first", "last", False]) -> pd.Series:
+    """For each row, the most frequent value of the column among its subject's rows.
+
+    A tie goes to the `first` or the `last` value in sorted order, or with False, to none.
+    """
+    counts = rows.groupby(["subject", column]).size()
+    leaders = counts[counts == counts.groupby("subject").transform("max")].index.to_frame(False)
+    winners = leaders.drop_duplicates("subject", keep=tie).set_index("subject")[column]
+    return winners.reindex(rows["subject"]).set_axis(rows.index)
 
 
 @dataclass(frozen=True)

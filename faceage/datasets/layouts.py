@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from PIL import ExifTags, Image
 
-from faceage.datasets.dataset import EYES, Dataset, Population, fault
+from faceage.datasets.dataset import EYES, Dataset, Population, Status, fault
 from faceage.datasets.manifest import Manifest, dataset_of
 from faceage.errors import FaceageError, require
 from faceage.storage.cache import Cache, cached_folder
@@ -177,7 +177,7 @@ class Folders:
         undated = dataset.images["date"].isna()
         if undated.all():
             return dataset
-        lacking = fault(undated, "EXIF gives no date of capture", "undated")
+        lacking = fault(undated, "EXIF gives no date of capture", Status.UNDATED)
         return replace(dataset, faults=(*dataset.faults, *lacking))
 
 

@@ -6,14 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from faceage.datasets.dataset import EYES, GROUPS, Dataset, Fault, Population, fault
+from faceage.datasets.dataset import EYES, GROUPS, Dataset, Fault, Population, Status, fault
 from faceage.datasets.protocols import calendar_years
 from faceage.errors import FaceageError, require
 from faceage.storage.cache import Cache
 from faceage.tables import Reading, Table
 
 OLDEST = 125
-BAD_DATES = "bad_dates"
 
 
 def settle_groups(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[Fault]]:
@@ -48,9 +47,13 @@ def settle_ages(images: pd.DataFrame) -> tuple[pd.DataFrame, list[Fault]]:
     contradicted = ((own.fillna(implied) - stated).abs() > slack) & ~unborn & ~ancient
     outcome = "Ages follow the subject's most frequent birth date, and in a tie the latest."
     faults = [
-        *fault(unborn, "the birth date is after the photograph", BAD_DATES),
-        *fault(ancient, f"the birth date is over {OLDEST} years before the photograph", BAD_DATES),
-        *fault(contradicted, "the age contradicts the dates", BAD_DATES),
+        *fault(unborn, "the birth date is after the photograph", Status.BAD_DATES),
+        *fault(
+            ancient,
+            f"the birth date is over {OLDEST} years before the photograph",
+            Status.BAD_DATES,
+        ),
+        *fault(contradicted, "the age contradicts the dates", Status.BAD_DATES),
         *fault(changes, "the birth date changes within a subject", outcome=outcome),
     ]
     age = age.mask(unborn | ancient)
@@ -166,7 +169,7 @@ def _parse(table: Table) -> tuple[pd.DataFrame, list[Fault]]:
     images, of_ages = settle_ages(images)
     images, of_groups = settle_groups(images)
     for found in of_ages:
-        if found.status == BAD_DATES and len(found.rows) > images["date"].count() / 2:
+        if found.status == Status.BAD_DATES and len(found.rows) > images["date"].count() / 2:
             fix = "That is most of the rows, so check what these columns hold."
             table.reject(images.index.to_series().isin(found.rows), found.cause, "date", fix)
     faults = [*of_ages, *of_groups, *lookalike_ids(images)]

@@ -8,6 +8,8 @@ import pandas as pd
 
 from faceage.datasets.dataset import Fault
 from faceage.errors import require
+from faceage.page.numbers import plural
+from faceage.settings import settings
 from faceage.storage.keys import settings_digest
 from faceage.tables import name_rows
 
@@ -106,12 +108,21 @@ class Selection:
         counts = [(removal.rule, len(removal.rows), removal.subjects) for removal in self.removals]
         return pd.DataFrame(counts, columns=["rule", "images", "subjects"])
 
+    def removed_lines(self) -> list[str]:
+        """An indented line for each rule that removed something, for a message."""
+        return [
+            f"  {removal.rule}: {plural(len(removal.rows), 'image')}, "
+            f"{plural(removal.subjects, 'subject')}"
+            for removal in self.removals
+            if len(removal.rows)
+        ]
+
     def reasons(self) -> pd.Series:
         """The rule that removed each removed image, by row number."""
         return pd.concat([pd.Series(r.rule, r.rows, "str") for r in self.removals])
 
 
-@dataclass(frozen=True)
+@settings("protocol")
 class Protocol:
     """Rules in the form of Deb et al.'s Section 2. The defaults are `protocol=adults`."""
 

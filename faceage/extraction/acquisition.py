@@ -11,13 +11,13 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
-from faceage.datasets.dataset import EYES, Fault, copies, with_statuses
+from faceage.datasets.dataset import EYES, Fault, Status, copies, with_statuses
 from faceage.datasets.protocols import training_subjects
 from faceage.devices import Devices
 from faceage.errors import FaceageError, require
 from faceage.extraction.extractor import Extractor
 from faceage.faces.crop import Crop
-from faceage.faces.decode import Status, face, stop_if_most_fail
+from faceage.faces.decode import face, stop_if_most_fail
 from faceage.matchers.contract import ImageMatcher, Matcher
 from faceage.matchers.embeddings import Embeddings
 from faceage.matchers.trainable import ANSWERS, TrainableMatcher, TrainingSet

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from faceage.datasets.dataset import EYES, Dataset
+from faceage.datasets.dataset import EYES, Dataset, Status
 from faceage.devices import Devices, resolve_device
 from faceage.errors import require
 from faceage.extraction.work import (
@@ -22,7 +22,7 @@ from faceage.extraction.work import (
     digest_files,
 )
 from faceage.faces.crop import Crop
-from faceage.faces.decode import FACE, Photo, Status, face, stop_if_most_fail
+from faceage.faces.decode import FACE, Photo, face, stop_if_most_fail
 from faceage.settings import describe
 from faceage.storage.cache import Cache, RowCache
 

@@ -11,11 +11,12 @@ import torch
 from lightning.pytorch import LightningModule
 from threadpoolctl import threadpool_limits
 
+from faceage.datasets.dataset import Status
 from faceage.devices import Devices
 from faceage.errors import FaceageError
 from faceage.extraction.work import Batch, Batches, Loader, Work
 from faceage.faces.crop import face_at
-from faceage.faces.decode import Photo, Status, face, stop_if_most_fail
+from faceage.faces.decode import Photo, face, stop_if_most_fail
 from faceage.faces.detect import Detector
 from faceage.networks.fast_paths import full_float32
 from faceage.progress import working

@@ -13,9 +13,10 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from faceage.datasets.dataset import Status
 from faceage.errors import FaceageError, require
 from faceage.faces.crop import Crop
-from faceage.faces.decode import Photo, Status, Undecodable, decode
+from faceage.faces.decode import Photo, Undecodable, decode
 from faceage.settings import require_choice
 from faceage.storage.cache import RowCache, exclusive
 from faceage.storage.keys import file_digest, settings_digest

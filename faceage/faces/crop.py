@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
+from faceage.datasets.dataset import Status
 from faceage.errors import require
-from faceage.faces.decode import Photo, Status, face
+from faceage.faces.decode import Photo, face
 from faceage.settings import require_choice
 
 # Where each alignment puts the first landmarks, as shares of the crop's width and height.

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from enum import StrEnum
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,21 +13,8 @@ import cv2
 import numpy as np
 from PIL import Image, ImageCms, ImageOps
 
+from faceage.datasets.dataset import Status
 from faceage.errors import FaceageError
-
-
-class Status(StrEnum):
-    """What became of an image."""
-
-    OK = "ok"
-    MISSING = "missing"  # no such file
-    UNREADABLE = "unreadable"  # not an image, or a damaged one
-    TOO_LARGE = "too_large"
-    NO_FACE = "no_face"
-    NO_TEMPLATE = "no_template"  # the matcher gave nothing usable
-    DUPLICATE = "duplicate"  # a copy of another image of its subject
-    TWO_SUBJECTS = "two_subjects"  # the same photograph is listed under someone else
-
 
 ADVICE: dict[str, str] = {
     Status.MISSING: "Paths are relative to the manifest's folder.",

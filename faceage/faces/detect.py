@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from faceage.faces.decode import FACE, Photo, Status, face
+from faceage.datasets.dataset import Status
+from faceage.faces.decode import FACE, Photo, face
 from faceage.faces.mtcnn import Cascade
 
 SMALLEST_FACE = 20  # pixels of the file

@@ -13,7 +13,7 @@ import pandas as pd
 
 from faceage.datasets.dataset import GROUPS
 from faceage.errors import require
-from faceage.scores.tail import Scored, SubjectCounter, Tail, Tally, TallyCounter, allowed
+from faceage.scores.tail import ScoreCounter, ScoreCounts, Scored, SubjectCounter, Tail, allowed
 
 SAMPLE = 1 << 22  # scores
 GRID_STEPS = 48
@@ -47,7 +47,7 @@ class Impostors:
 
     tail: Tail
     groups: dict[Group, Tail]
-    sample: Tally
+    sample: ScoreCounts
     subjects: pd.Index | None
 
     @property
@@ -66,7 +66,7 @@ def summarize(source: ImpostorSource, fmr: float, genuine: pd.DataFrame | None =
     """Count the tail far enough for any FMR up to `fmr`. `genuine` gives the subjects' groups."""
     scores = source.sample()
     _require_finite(scores)
-    sample = Tally.of(scores)
+    sample = ScoreCounts.of(scores)
     require(
         len(sample.scores) > 1 or source.pairs == 1,
         "All impostor scores are equal, so the matcher tells nobody apart.",
@@ -89,7 +89,7 @@ def summarize(source: ImpostorSource, fmr: float, genuine: pd.DataFrame | None =
         reach = max(4 * reach, 4 / sample.total)
 
 
-def _grid(sample: Tally, rate: float) -> np.ndarray:
+def _grid(sample: ScoreCounts, rate: float) -> np.ndarray:
     """Scores at FMRs in equal ratios from a safe margin above `rate`, and on past the sample."""
     count = rate * sample.total + 4 * np.sqrt(rate * sample.total) + 4
     ranks = np.geomspace(min(count, sample.total), 1, GRID_STEPS)
@@ -101,14 +101,14 @@ def _grid(sample: Tally, rate: float) -> np.ndarray:
 def _count(source: ImpostorSource, grid: np.ndarray, groups: list[np.ndarray]) -> list[Tail]:
     """The tail of all pairs, then that of each group."""
     if source.subjects is None:
-        tally = TallyCounter()
+        tally = ScoreCounter()
         for part in source.above(grid[0]):
             tally.add(part.scores)
         return [Tail(tally.finish(source.pairs), None)]
 
     masks = np.array([np.ones(len(source.subjects), bool), *groups])
     pairs = source.pairs_within(masks)
-    counters = [(TallyCounter(), SubjectCounter(grid, own)) for own in pairs]
+    counters = [(ScoreCounter(), SubjectCounter(grid, own)) for own in pairs]
     for scores, first, second in source.above(grid[0]):
         assert first is not None and second is not None
         _require_finite(scores)

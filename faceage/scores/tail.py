@@ -24,7 +24,7 @@ def allowed(rate: float, total: int) -> int:
 
 
 @dataclass(frozen=True)
-class Tally:
+class ScoreCounts:
     """The distinct highest scores out of `total`, ascending, and how many are at least each."""
 
     scores: np.ndarray
@@ -32,7 +32,7 @@ class Tally:
     total: int
 
     @classmethod
-    def of(cls, scores: np.ndarray) -> "Tally":
+    def of(cls, scores: np.ndarray) -> "ScoreCounts":
         distinct, counts = np.unique(scores, return_counts=True)
         return cls(distinct.astype(float), counts[::-1].cumsum()[::-1], len(scores))
 
@@ -70,7 +70,7 @@ class SubjectCounts:
 class Tail:
     """Every impostor score from the grid's lowest up."""
 
-    tally: Tally
+    tally: ScoreCounts
     by_subject: SubjectCounts | None
 
     def is_rough(self, threshold: float) -> bool:
@@ -79,8 +79,8 @@ class Tail:
         return threshold > self.by_subject.firm_up_to
 
 
-class TallyCounter:
-    """Builds a `Tally` from a stream. It holds each distinct score once, however many pairs tie."""
+class ScoreCounter:
+    """Builds a `ScoreCounts` from a stream. It holds each distinct score once, however many pairs tie."""
 
     def __init__(self) -> None:
         self._scores, self._counts = np.empty(0), np.empty(0, int)
@@ -93,9 +93,9 @@ class TallyCounter:
         if self._size > max(MERGE_EVERY, len(self._scores)):
             self._merge()
 
-    def finish(self, total: int) -> Tally:
+    def finish(self, total: int) -> ScoreCounts:
         self._merge()
-        return Tally(self._scores, self._counts[::-1].cumsum()[::-1], total)
+        return ScoreCounts(self._scores, self._counts[::-1].cumsum()[::-1], total)
 
     def _merge(self) -> None:
         if self._waiting:

@@ -7,11 +7,11 @@ import pytest
 from facenet_pytorch import MTCNN, extract_face
 from PIL import Image, ImageDraw
 
-from faceage.datasets.dataset import EYES
+from faceage.datasets.dataset import EYES, Status
 from faceage.datasets.layouts import FGNet
 from faceage.extraction.extractor import Extractor
 from faceage.faces.crop import Crop
-from faceage.faces.decode import Status, decode, face
+from faceage.faces.decode import decode, face
 from faceage.faces.detect import Detector
 
 

@@ -8,9 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from faceage.datasets.dataset import Status
 from faceage.errors import FaceageError
 from faceage.faces.crop import TEMPLATES, Crop, Surround, similarity
-from faceage.faces.decode import Status, decode, face
+from faceage.faces.decode import decode, face
 
 TEMPLATE = TEMPLATES["five_points"] * 112
 

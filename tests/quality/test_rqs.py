@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
+from faceage.datasets.dataset import Status
 from faceage.errors import FaceageError
-from faceage.faces.decode import Status, decode, face
+from faceage.faces.decode import decode, face
 from faceage.faces.detect import Detector
 from faceage.quality import rqs
 from faceage.quality import rqs as ranker

@@ -16,7 +16,7 @@ from faceage.scores import pairs, tail
 from faceage.scores.impostors import summarize
 from faceage.scores.pairs import AllPairs, StoredImpostors
 from faceage.scores.scorer import Scorer, scorer
-from faceage.scores.tail import Tally
+from faceage.scores.tail import ScoreCounts
 
 
 class Lookup(Matcher):
@@ -46,12 +46,14 @@ def brute_force(scores, fmr):
 
 
 def test_the_tie_rule_by_hand():
-    tally = Tally.of(np.array([1, 2, 3, 4, 5, 6, 8, 8, 8, 9]))
+    tally = ScoreCounts.of(np.array([1, 2, 3, 4, 5, 6, 8, 8, 8, 9]))
     assert [tally.threshold(fmr) for fmr in (0.05, 0.1, 0.3, 0.4, 0.5)] == [None, 9, 9, 8, 6]
 
 
 def test_a_rate_is_taken_as_the_decimal_it_was_written_as():
-    assert Tally.of(np.arange(100)).threshold(0.29) == 71  # 0.29 * 100 is 28.999... as a float
+    assert (
+        ScoreCounts.of(np.arange(100)).threshold(0.29) == 71
+    )  # 0.29 * 100 is 28.999... as a float
 
 
 @settings(max_examples=120)
