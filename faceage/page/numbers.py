@@ -22,26 +22,36 @@ def digits(value: float, significant: int = 3) -> str:
 
 
 def two_digits(value: float) -> str:
+    """Two significant digits."""
     return digits(value, 2)
 
 
 def count(value: float) -> str:
+    """A whole number, with commas between the thousands."""
     return UNKNOWN if math.isnan(value) else f"{value:z,.0f}"
 
 
 def statistic(value: float) -> str:
+    """A count if it is whole, and otherwise one decimal."""
     return count(value) if float(value).is_integer() else f"{value:,.1f}"
 
 
-def percent(share: float) -> str:
-    """Two digits, or more where two would round up to 100%."""
+def percent(share: float, decimals: int | None = None) -> str:
+    """A share in percent: so many decimals, or else two digits, and more near 100%."""
     if math.isnan(share):
         return UNKNOWN
-    return (
-        f"{100 - float(digits(100 - 100 * share, 1)):g}%"
-        if 0.99 < share < 1
-        else f"{digits(100 * share, 2)}%"
-    )
+    if decimals is not None:
+        return f"{100 * share:.{decimals}f}%"
+    if 0.99 < share < 1:
+        return f"{100 - float(digits(100 - 100 * share, 1)):g}%"
+    return f"{digits(100 * share, 2)}%"
+
+
+def points(difference: float, decimals: int | None = None, signed: bool = False) -> str:
+    """A difference of two shares in percentage points: so many decimals, or else two digits."""
+    if decimals is None or math.isnan(difference):
+        return two_digits(100 * difference)
+    return f"{100 * difference:{'+' if signed else ''}z.{decimals}f}"
 
 
 def target(share: float) -> str:
@@ -50,6 +60,7 @@ def target(share: float) -> str:
 
 
 def years(value: float) -> str:
+    """One decimal, or one digit for a number that is tiny or huge."""
     return f"{value:.1f}" if 0.05 <= abs(value) < 100 else digits(value, 1)
 
 
@@ -75,4 +86,5 @@ def _distinct(values: list[float], write: Format) -> list[str]:
 
 
 def plural(number: int, noun: str) -> str:
+    """'1 image', or '1,200 images'."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -10,7 +10,18 @@ CONFIDENCE = 0.95
 
 
 class Estimate(NamedTuple):
-    """A value with its 95% interval. NaN is unknown, and infinity is unbounded."""
+    """A number with its 95% interval. NaN is unknown, and infinity is unbounded.
+
+    Args:
+        value: The estimate from all the data.
+        low: The lower end of the interval.
+        high: The upper end.
+
+    Example:
+        >>> slope = faceage.study(scores).models["B_T"].slope
+        >>> slope.low < slope.value < slope.high < 0
+        True
+    """
 
     value: float = np.nan
     low: float = np.nan
@@ -19,6 +30,11 @@ class Estimate(NamedTuple):
     def named(self, name: str) -> dict[str, float]:
         """As the columns NAME, NAME_low and NAME_high."""
         return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
+
+    @classmethod
+    def from_row(cls, row: pd.Series, name: str) -> "Estimate":
+        """From a table's columns NAME, NAME_low and NAME_high. Those that it lacks are NaN."""
+        return cls(*(float(row.get(name + end, np.nan)) for end in ("", "_low", "_high")))
 
 
 def estimate(value: float, replicates: np.ndarray) -> Estimate:
@@ -44,6 +60,7 @@ class Resamples:
 
     @classmethod
     def draw(cls, subjects: pd.Index, replicates: int, seed: int) -> "Resamples":
+        """Draw as many subjects as there are, with replacement, for each replicate."""
         subjects, rng = subjects.unique().sort_values(), np.random.default_rng(seed)
         weights = np.empty((replicates, len(subjects)), np.uint8)
         for row in weights:

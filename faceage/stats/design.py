@@ -79,6 +79,7 @@ class Design:
 
     @property
     def factors(self) -> list[str]:
+        """The variables that are labels."""
         return list(self.rows.select_dtypes("category"))
 
     def matrices(self, rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:

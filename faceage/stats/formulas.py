@@ -60,10 +60,12 @@ class CheckedFormula:
 
     @property
     def columns(self) -> set[str]:
+        """Every column that the formula names."""
         return {name for term in self.terms for factor in term for name in factor.columns}
 
     @property
     def as_labels(self) -> set[str]:
+        """The columns in C()."""
         return {name for term in self.terms for factor in term for name in factor.as_labels}
 
     def least_width(self, levels: Mapping[str, int]) -> int:

@@ -27,6 +27,7 @@ class Fits:
 
     @property
     def converged(self) -> np.ndarray:
+        """Which rows reached a peak of the likelihood."""
         return np.isfinite(self.deviance)
 
 

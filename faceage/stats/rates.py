@@ -32,10 +32,14 @@ def subject_rate(events: pd.Series, subjects: pd.Series, other_variance: float =
     """The share of trials with the event."""
     if events.empty:
         return Estimate()
-    subject, rate = pd.factorize(subjects)[0], float(events.mean())
-    excess = np.bincount(subject, events.to_numpy(float) - rate)
-    variance = float(excess @ excess) / len(events) ** 2 + other_variance
-    return wilson(rate, variance, len(events), len(excess))
+    variance = clustered_variance(events.to_numpy(float), subjects) + other_variance
+    return wilson(float(events.mean()), variance, len(events), subjects.nunique())
+
+
+def clustered_variance(values: np.ndarray, clusters: pd.Series | np.ndarray) -> float:
+    """The variance of the values' mean, where those of one cluster may rise and fall together."""
+    totals = np.bincount(pd.factorize(clusters)[0], values - values.mean())
+    return float(totals @ totals) / len(values) ** 2
 
 
 def rejection_rate(
@@ -86,6 +90,7 @@ class OperatingPoint:
 
     @property
     def exists(self) -> bool:
+        """Whether the impostors were enough to set a threshold."""
         return not np.isnan(self.threshold)
 
     @property
@@ -94,18 +99,10 @@ class OperatingPoint:
         return self.replicates if len(self.replicates) else self.threshold
 
     def fnmr(self, genuine: pd.DataFrame) -> Estimate:
+        """The share of these genuine scores that the threshold rejects."""
         if not self.exists:
             return Estimate()
         return rejection_rate(genuine["score"], genuine["subject"], self.threshold, self.replicates)
-
-    def summary(self, genuine: pd.DataFrame) -> dict[str, object]:
-        return {
-            "fmr": self.fmr,
-            **estimate(self.threshold, self.replicates).named("threshold"),
-            "achieved_fmr": self.achieved_fmr,
-            **self.fnmr(genuine).named("fnmr"),
-            "rough": self.rough,
-        }
 
 
 def operating_point(fmr: float, impostors: Impostors, resamples: Resamples) -> OperatingPoint:
