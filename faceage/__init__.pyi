@@ -24,8 +24,10 @@ from .datasets.protocols import PCSO as PCSO
 from .datasets.protocols import Protocol as Protocol
 from .devices import Devices as Devices
 from .errors import FaceageError as FaceageError
-from .extraction.work import Faces as Faces
-from .extraction.work import Loader as Loader
+from .extraction.extractor import Faces as Faces
+from .extraction.extractor import Loader as Loader
+from .extraction.results import Embedded as Embedded
+from .extraction.results import Trained as Trained
 from .faces.crop import Crop as Crop
 from .faces.crop import Surround as Surround
 from .matchers.adaface import AdaFace as AdaFace

@@ -3,27 +3,35 @@
 import os
 import sys
 import warnings
-from dataclasses import dataclass
+
+from pydantic import PositiveInt
 
 from faceage.errors import FaceageError, require
+from faceage.settings import settings
 
 # The variables in which each launcher gives the number of processes, and this one's rank.
 LAUNCHERS = {"torchrun": ("WORLD_SIZE", "RANK"), "srun": ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID")}
 
 
-@dataclass(frozen=True)
+@settings("trainer")
 class Devices:
-    """`devices` on each of `num_nodes` machines, with one process for each."""
+    """How many devices share the work, with one process for each.
 
-    devices: int = 1
-    num_nodes: int = 1
+    Args:
+        devices: GPUs on each machine, or with device=cpu, processes.
+        num_nodes: Machines. More than one needs srun or torchrun to start the command.
 
-    def __post_init__(self) -> None:
-        require(self.devices >= 1, "trainer.devices must be at least 1.")
-        require(self.num_nodes >= 1, "trainer.num_nodes must be at least 1.")
+    Example:
+        >>> faceage.Devices(devices=4, num_nodes=2).processes
+        8
+    """
+
+    devices: PositiveInt = 1
+    num_nodes: PositiveInt = 1
 
     @property
     def processes(self) -> int:
+        """The number of devices on all machines."""
         return self.devices * self.num_nodes
 
     @property

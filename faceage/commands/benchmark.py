@@ -10,8 +10,7 @@ from faceage.benchmark.pairs import PairList, read_pairs
 from faceage.benchmark.tenfold import tenfold
 from faceage.errors import require
 from faceage.extraction.acquisition import Acquired, acquire
-from faceage.extraction.extractor import Extractor
-from faceage.extraction.work import Faces, Loader
+from faceage.extraction.extractor import Extractor, Faces, Loader
 from faceage.faces.decode import explain_failures
 from faceage.matchers.contract import ImageMatcher, Matcher
 from faceage.matchers.trainable import TrainableMatcher

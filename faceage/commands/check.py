@@ -19,7 +19,7 @@ from faceage.datasets.protocols import (
 )
 from faceage.datasets.statistics import statistics
 from faceage.errors import FaceageError, require
-from faceage.extraction.work import Loader, digest_files
+from faceage.extraction.extractor import Loader, digest_files
 from faceage.faces.decode import ADVICE, header_status
 from faceage.page.blocks import write_csv
 from faceage.page.numbers import UNKNOWN, statistic

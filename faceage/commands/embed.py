@@ -5,18 +5,13 @@ from pathlib import Path
 from faceage.datasets.dataset import Source
 from faceage.devices import Devices
 from faceage.extraction.acquisition import acquire, contribute
-from faceage.extraction.extractor import Extractor
-from faceage.extraction.work import Faces, Loader
-from faceage.faces.decode import explain_failures
+from faceage.extraction.extractor import Extractor, Faces, Loader
+from faceage.extraction.results import Embedded
 from faceage.matchers.contract import Matcher
-from faceage.matchers.embeddings import save_embeddings
-from faceage.page.numbers import plural
-from faceage.progress import Stopwatch
 from faceage.quality.measures import Quality
-from faceage.results import Run, write_results, writing
-from faceage.settings import describe
+from faceage.results import Run, new_run
 from faceage.storage.cache import Cache
-from faceage.storage.output import claimed, folder_for
+from faceage.storage.output import folder_for
 
 
 def embed(
@@ -29,40 +24,42 @@ def embed(
     trainer: Devices = Devices(),
     train_share: float = 0.3,
     training_ids: str | None = None,
-    out: Path | None = None,
-    cache: Path | None = None,
+    out: str | Path | None = None,
+    cache: str | Path | None = None,
     seed: int = 0,
     device: str = "auto",
-) -> Run:
-    """Write `images.parquet` and `embeddings.npy`, each with a row per manifest row."""
-    config = describe(dict(locals()))
-    store, stopwatch = Cache.at(cache), Stopwatch()
-    if trainer.rank:
-        extractor = Extractor(data.load(store), store, faces, loader, device)
-        done = contribute(extractor, matcher, quality, train_share, seed, trainer, training_ids)
-        return Run(folder_for(out, "embed"), done)
+) -> Run[Embedded]:
+    """Find each image's face and make its template, with no study.
 
-    with claimed(out, "embed") as output:
-        with stopwatch("templates"):
+    Args:
+        data, matcher, quality, faces, loader, trainer: As in `evaluate`.
+        train_share, training_ids, out, cache, seed, device: As in `evaluate`.
+
+    Returns:
+        The run. Its `images.parquet` and `embeddings.npy` each have a row per manifest row.
+
+    Example:
+        >>> matcher, faces = faceage.Eigenfaces(components=3), faceage.Faces(cropped=True)
+        >>> faceage.embed(faceage.Synthetic(6), matcher, faces=faces).result.embeddings[0].shape
+        (3,)
+    """
+    if trainer.rank:
+        store = Cache.at(cache)
+        extractor = Extractor(data.load(store), store, faces, loader, device)
+        helped: Run[Embedded] = Run(folder_for(out, "embed"))
+        helped.summary = contribute(
+            extractor, matcher, quality, train_share, seed, trainer, training_ids
+        )
+        return helped
+
+    with new_run("embed", locals()) as run:
+        with run.timed("templates"):
+            store = Cache.at(cache)
             extractor = Extractor(data.load(store), store, faces, loader, device)
             acquired = acquire(
                 extractor, matcher, quality, train_share, seed, trainer, training_ids
             )
-
-        usable, total = acquired.statuses["ok"], len(acquired.images)
-        with writing(output, config | acquired.config()) as draft:
-            table = acquired.table().assign(trained_on=acquired.training)
-            table.to_parquet(draft / "images.parquet", index=False)
-            save_embeddings(acquired.templates, acquired.training.to_numpy(), draft)
-            counts = {"images": usable, "failed_images": total - usable}
-            write_results({"counts": counts, "seconds": stopwatch.seconds}, draft)
-        embedded = f"Embedded {usable:,} of {total:,} images with {acquired.matcher.card().name}."
-        notes = [*extractor.dataset.cautions(), *(fault.counted() for fault in acquired.faults)]
-        if trained := acquired.images["subject"][acquired.training].nunique():
-            notes.append(
-                f"The matcher was trained on {plural(trained, 'subject')} of these. A study of the "
-                "embeddings leaves them out."
-            )
-        return Run(
-            output.folder, [f"{embedded} {explain_failures(acquired.statuses)}".strip(), *notes]
-        )
+        images = acquired.table().assign(trained_on=acquired.training).reset_index(drop=True)
+        cautions = [*extractor.dataset.cautions(), *(fault.counted() for fault in acquired.faults)]
+        name, settings = acquired.matcher.card().name, run.config | acquired.config()
+        return run.save(Embedded(images, acquired.templates, name, cautions, settings))

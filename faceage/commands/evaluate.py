@@ -15,8 +15,7 @@ from faceage.datasets.protocols import ADULTS, Protocol, Selection, require_time
 from faceage.devices import Devices
 from faceage.errors import require
 from faceage.extraction.acquisition import Acquired, acquire, contribute, in_training_share
-from faceage.extraction.extractor import Extractor
-from faceage.extraction.work import Faces, Loader
+from faceage.extraction.extractor import Extractor, Faces, Loader
 from faceage.faces.decode import explain_failures
 from faceage.matchers.contract import ImageMatcher, Matcher
 from faceage.progress import Stopwatch

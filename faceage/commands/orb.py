@@ -8,8 +8,7 @@ import pandas as pd
 
 from faceage.datasets.dataset import Source, copies, with_statuses
 from faceage.errors import require
-from faceage.extraction.extractor import Extractor
-from faceage.extraction.work import Faces, Loader
+from faceage.extraction.extractor import Extractor, Faces, Loader
 from faceage.faces.decode import stop_if_most_fail
 from faceage.own_race.design import OrbDesign, make_draws, rows_used, select, shuffled, sizes
 from faceage.own_race.findings import findings

@@ -30,6 +30,33 @@ Trainable = TypeVar("Trainable", bound=TrainableMatcher)
 CROPS_AT_ONCE = 8192
 
 
+def trainable(
+    matcher: Matcher | None, quality: Quality | None, devices: Devices
+) -> TrainableMatcher | None:
+    """The matcher that `train` was given, or None for the quality measure. Refuse all else."""
+    require(
+        (matcher is None) != (quality is None),
+        "Name one thing to train, such as matcher=eigenfaces or quality=rqs.",
+    )
+    require(
+        not quality or quality.measure == "rqs", "Of the quality measures, only rqs is trained."
+    )
+    if matcher is not None and not isinstance(matcher, TrainableMatcher):
+        raise FaceageError(
+            f"{type(matcher).__name__} is not a trainable matcher. To fine-tune a network, use "
+            "matcher=cnn with matcher.backbone.pretrained, as experiment=finetune_facenet does."
+        )
+    require(
+        matcher is None or matcher.weights is None,
+        "matcher.weights is for a matcher that is trained already. Leave it out to train one.",
+    )
+    require(
+        devices.processes == 1 or (matcher is not None and matcher.distributed),
+        "Only matcher=cnn trains on several devices.",
+    )
+    return matcher
+
+
 def in_training_share(images: pd.DataFrame, share: float, seed: int) -> pd.Series:
     """Mark the images of the subjects set aside for training."""
     return images["subject"].isin(training_subjects(images["subject"], share, seed))

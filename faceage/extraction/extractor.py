@@ -1,32 +1,94 @@
 """From a data set's files to a face and an array per image, computing only what is not cached."""
 
+import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pandas as pd
+from pydantic import NonNegativeInt, PositiveInt
 
 from faceage.datasets.dataset import EYES, Dataset, Status
 from faceage.devices import Devices, resolve_device
 from faceage.errors import require
 from faceage.extraction.work import (
     Batches,
-    Faces,
     Ledger,
-    Loader,
     Reader,
     Source,
     Work,
-    digest_files,
 )
 from faceage.faces.crop import Crop
 from faceage.faces.decode import FACE, Photo, face, stop_if_most_fail
-from faceage.settings import describe
+from faceage.settings import describe, settings
 from faceage.storage.cache import Cache, RowCache
+from faceage.storage.keys import file_digest
 
 ABSENT = {Status.MISSING.value, Status.UNREADABLE.value}  # stand in for the digest of such a file
+
+
+@settings("faces")
+class Faces:
+    """How the face in each image is found.
+
+    Args:
+        cropped: True if each image is one face already. It is only resized, and no detector runs.
+        eyes: detector, or manifest to place a face by its row's eye coordinates, if it has any.
+
+    Example:
+        >>> faceage.Faces(cropped=True)
+        Faces(cropped=True, eyes='detector')
+    """
+
+    cropped: bool = False
+    eyes: Literal["detector", "manifest"] = "detector"
+
+
+@settings("loader")
+class Loader:
+    """How images are read.
+
+    Args:
+        batch_size: Images in a batch. By default 16 on a CPU and 64 on a GPU.
+        workers: Threads that decode images. By default one per core, up to 16.
+
+    Example:
+        >>> faceage.Loader(workers=4).threads
+        4
+    """
+
+    batch_size: PositiveInt | None = None
+    workers: NonNegativeInt | None = None
+
+    def batch_on(self, device: str) -> int:
+        """The batch size on this torch device."""
+        return self.batch_size or (16 if device == "cpu" else 64)
+
+    @property
+    def threads(self) -> int:
+        """The number of decoding threads."""
+        return max(1, min(16, os.cpu_count() or 1) if self.workers is None else self.workers)
+
+
+def digest_files(files: list[Path], loader: Loader) -> list[str | Status]:
+    """Each file's digest, or why it has none."""
+
+    def digest(file: Path) -> str | Status:
+        try:
+            return file_digest(file)
+        except (FileNotFoundError, NotADirectoryError):
+            return Status.MISSING
+        except (OSError, ValueError):
+            return Status.UNREADABLE
+
+    with ThreadPoolExecutor(loader.threads) as pool:
+        parts = [files[at : at + 256] for at in range(0, len(files), 256)]
+        return [d for part in pool.map(lambda part: list(map(digest, part)), parts) for d in part]
 
 
 @dataclass(frozen=True)

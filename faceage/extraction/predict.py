@@ -14,7 +14,8 @@ from threadpoolctl import threadpool_limits
 from faceage.datasets.dataset import Status
 from faceage.devices import Devices
 from faceage.errors import FaceageError
-from faceage.extraction.work import Batch, Batches, Loader, Work
+from faceage.extraction.extractor import Loader
+from faceage.extraction.work import Batch, Batches, Work
 from faceage.faces.crop import face_at
 from faceage.faces.decode import Photo, face, stop_if_most_fail
 from faceage.faces.detect import Detector

@@ -1,7 +1,6 @@
 """What is left to do for a set of images: loading them, and keeping their results."""
 
 import hashlib
-import os
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -14,49 +13,11 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from faceage.datasets.dataset import Status
-from faceage.errors import FaceageError, require
+from faceage.errors import FaceageError
 from faceage.faces.crop import Crop
 from faceage.faces.decode import Photo, Undecodable, decode
-from faceage.settings import require_choice
 from faceage.storage.cache import RowCache, exclusive
-from faceage.storage.keys import file_digest, settings_digest
-
-
-@dataclass(frozen=True)
-class Faces:
-    """With `cropped`, each image is one face and is only resized: no detector runs.
-
-    With `eyes="manifest"`, a face is placed by its row's eye coordinates, and only rows that
-    have none go to the detector.
-    """
-
-    cropped: bool = False
-    eyes: str = "detector"
-
-    def __post_init__(self) -> None:
-        require_choice("faces.eyes", self.eyes, ["detector", "manifest"])
-
-
-@dataclass(frozen=True)
-class Loader:
-    """Images per batch, and threads that decode them; by default one per core, up to 16."""
-
-    batch_size: int | None = None
-    workers: int | None = None
-
-    def __post_init__(self) -> None:
-        require(
-            self.batch_size is None or self.batch_size >= 1, "loader.batch_size must be at least 1."
-        )
-        require((self.workers or 0) >= 0, "loader.workers cannot be negative.")
-
-    def batch_on(self, device: str) -> int:
-        return self.batch_size or (16 if device == "cpu" else 64)
-
-    @property
-    def threads(self) -> int:
-        return max(1, min(16, os.cpu_count() or 1) if self.workers is None else self.workers)
-
+from faceage.storage.keys import settings_digest
 
 Batch = dict[str, Photo | Status]
 
@@ -72,22 +33,6 @@ class Source(NamedTuple):
     def key(self) -> str:
         """What this image's results are cached under."""
         return settings_digest(self.digest, self.eyes) if self.eyes else self.digest
-
-
-def digest_files(files: list[Path], loader: Loader) -> list[str | Status]:
-    """Each file's digest, or why it has none."""
-
-    def digest(file: Path) -> str | Status:
-        try:
-            return file_digest(file)
-        except (FileNotFoundError, NotADirectoryError):
-            return Status.MISSING
-        except (OSError, ValueError):
-            return Status.UNREADABLE
-
-    with ThreadPoolExecutor(loader.threads) as pool:
-        parts = [files[at : at + 256] for at in range(0, len(files), 256)]
-        return [d for part in pool.map(lambda part: list(map(digest, part)), parts) for d in part]
 
 
 class Batches:

@@ -1,14 +1,15 @@
 """Cut out the face in the form that a matcher asks for."""
 
-from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from PIL import Image
+from pydantic import NonNegativeInt, PositiveInt
 
 from faceage.datasets.dataset import Status
 from faceage.errors import require
 from faceage.faces.decode import Photo, face
-from faceage.settings import require_choice
+from faceage.settings import settings
 
 # Where each alignment puts the first landmarks, as shares of the crop's width and height.
 _ARCFACE = [
@@ -25,28 +26,34 @@ TEMPLATES = {
 BOX_AROUND_EYES = np.array([-1.07, -1.09, 1.07, 1.69])  # the detector's usual box, in eye distances
 
 
-@dataclass(frozen=True)
+@settings("matcher.crop")
 class Crop:
-    """`align="box"` stretches the detector's box, with `margin` pixels of the crop around it.
+    """The part of a photograph that a matcher is given, and its size.
 
-    `align="eyes"` rotates and scales the face so that the eyes land on fixed points, and
-    `align="five_points"` fits all five landmarks to ArcFace's template.
+    Args:
+        width: In pixels.
+        height: In pixels.
+        align: box stretches the face's box; eyes or five_points fits landmarks to fixed places.
+        margin: Pixels of the crop's width and height that lie around the face. Needs align=box.
+
+    Example:
+        >>> faceage.Crop(112, 112, "five_points")  # ArcFace's
+        Crop(width=112, height=112, align='five_points', margin=0)
     """
 
-    width: int = 160
-    height: int = 160
-    align: str = "box"
-    margin: int = 0
+    width: PositiveInt = 160
+    height: PositiveInt = 160
+    align: Literal["box", "eyes", "five_points"] = "box"
+    margin: NonNegativeInt = 0
 
     def __post_init__(self) -> None:
-        require_choice("crop.align", self.align, ["box", *TEMPLATES])
         require(
             self.align == "box" or not self.margin or type(self) is not Crop,
             "crop.margin goes with crop.align=box.",
         )
         require(
-            0 <= self.margin < min(self.width, self.height),
-            "crop.margin must be at least 0, and less than the crop's width and height.",
+            self.margin < min(self.width, self.height),
+            "crop.margin must be less than the crop's width and height.",
         )
 
     def cut(self, photo: Photo, found: np.ndarray) -> np.ndarray:
@@ -83,22 +90,26 @@ def face_at(eyes: np.ndarray) -> np.ndarray:
     return face(Status.OK, box, average @ matrix[:, :2].T + matrix[:, 2])
 
 
-@dataclass(frozen=True)
+@settings("matcher.crop")
 class Surround(Crop):
-    """An aligned crop that is `margin` pixels smaller, in the middle of more of the photograph.
+    """An aligned crop in the middle of more of the photograph.
 
     Unlike a box with a margin, it is never stretched or cut short by the photograph's edge, so the
     face is always at the same place.
+
+    Args:
+        align: eyes or five_points: the landmarks that are fitted to fixed places.
+        margin: Pixels of the crop's width and height that lie around the aligned face.
+
+    Example:
+        >>> faceage.Surround(120, 120, "eyes", margin=20).landmarks()[:, 0].tolist()
+        [40.0, 80.0]
     """
 
-    width: int = 240
-    height: int = 240
-    align: str = "five_points"
-    margin: int = 72
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_choice("crop.align", self.align, TEMPLATES)
+    width: PositiveInt = 240
+    height: PositiveInt = 240
+    align: Literal["eyes", "five_points"] = "five_points"
+    margin: NonNegativeInt = 72
 
     def landmarks(self) -> np.ndarray:
         """Where the alignment puts the landmarks, eyes first."""

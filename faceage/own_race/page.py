@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from faceage.aging.page import SYNTHETIC
-from faceage.extraction.work import Faces
+from faceage.extraction.extractor import Faces
 from faceage.matchers.pca import Subspace
 from faceage.own_race.design import OrbDesign
 from faceage.own_race.findings import BLENDED, CURVES, EVERYONE, OWN, Findings

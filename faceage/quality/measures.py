@@ -1,14 +1,14 @@
 """Where a study gets the quality of each image, and the measure from geometry."""
 
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from faceage.errors import require
 from faceage.quality.rqs import RankedQuality
-from faceage.settings import require_choice
+from faceage.settings import settings
 
 EYE_DISTANCE_SCALE = 30  # pixels; the size factor is 0.63 here, 0.86 at 60 and 0.95 at 90
 # An average face, in eye distances. The first two are from ArcFace's five-point template.
@@ -51,16 +51,23 @@ DESCRIPTIONS = {
 }
 
 
-@dataclass(frozen=True)
+@settings("quality")
 class Quality:
-    """`auto` takes the manifest's `column` if it has one, and otherwise `rqs` with `weights`."""
+    """Where each image's quality comes from.
 
-    measure: str = "auto"
+    Args:
+        measure: rqs, geometry, column or none. auto is the column if there is one, or else rqs.
+        column: The manifest's column of qualities.
+        weights: A folder from `faceage train quality=rqs`. By default, those that come with rqs.
+
+    Example:
+        >>> faceage.Quality("column", "sharpness")
+        Quality(measure='column', column='sharpness', weights=None)
+    """
+
+    measure: Literal["auto", "rqs", "geometry", "column", "none"] = "auto"
     column: str = "quality"
-    weights: Path | None = None
-
-    def __post_init__(self) -> None:
-        require_choice("quality.measure", self.measure, ["auto", *DESCRIPTIONS])
+    weights: str | Path | None = None
 
     def settled(self, images: pd.DataFrame, *, pixels: bool, landmarks: bool) -> "Quality":
         """Decide `auto`, and refuse a measure that the run has nothing to compute from."""

@@ -101,7 +101,7 @@ MIN_PHOTOS, MAX_PHOTOS = 30, 5000
 class RankedQuality:
     """Quality from 0 to 100. `weights` is a folder that `fit` wrote, or None for our own."""
 
-    weights: Path | None = None
+    weights: str | Path | None = None
     thread_safe = True
 
     @property

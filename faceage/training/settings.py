@@ -1,78 +1,104 @@
 """The settings of a training run. Nothing here imports torch."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
+from typing import Annotated, Literal
 
-from faceage.errors import require
-from faceage.settings import require_choice
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
+from faceage.settings import Share, settings
+
+Precision = Literal["auto", "float32", "bfloat16", "float16"]
 PRECISIONS = ["auto", "float32", "bfloat16", "float16"]
 PUBLISHED_MARGINS = {"arcface": 0.5, "cosface": 0.35, "adaface": 0.4}
 
 
-@dataclass(frozen=True)
+@settings("matcher.margin")
 class Margin:
-    """The penalty on a face's own class. With no `size`, it is the one in the margin's paper."""
+    """The penalty on a face's own subject, which makes training pull a subject's faces together.
 
-    name: str = "cosface"
-    size: float | None = None
-    scale: float = 30.0
-    concentration: float = 0.333  # AdaFace's h
+    Args:
+        name: arcface, cosface or adaface.
+        size: The margin m. By default, the one in that margin's paper.
+        scale: What the cosines are multiplied by, to give logits.
+        concentration: AdaFace's h: how strongly an embedding's length changes its margin.
 
-    def __post_init__(self) -> None:
-        require_choice("matcher.margin.name", self.name, PUBLISHED_MARGINS)
-        require(0 <= self.m < 1.5, "matcher.margin.size must be at least 0 and below 1.5.")
-        require(self.scale > 0, "matcher.margin.scale must be above 0.")
+    Example:
+        >>> faceage.Margin("arcface").m
+        0.5
+    """
+
+    name: Literal["arcface", "cosface", "adaface"] = "cosface"
+    size: Annotated[float, Field(ge=0, lt=1.5)] | None = None  # as an angle, under a right one
+    scale: PositiveFloat = 30.0
+    concentration: float = 0.333
 
     @property
     def m(self) -> float:
+        """The size that is used."""
         return PUBLISHED_MARGINS[self.name] if self.size is None else self.size
 
 
-@dataclass(frozen=True)
+@settings("matcher.augmentation")
 class Augmentation:
-    """`flip` and `gray` are chances. The others are the largest change, either way."""
+    """Random changes to each training crop.
 
-    flip: float = 0.0
-    gray: float = 0.0
-    shift: float = 0.03  # of the crop's side
-    zoom: float = 0.04
-    rotation_degrees: float = 3.0
-    brightness: float = 0.2
-    contrast: float = 0.2
-    color: float = 0.05
+    Args:
+        flip: The chance of a mirror image.
+        gray: The chance of losing all color.
+        shift: The largest shift either way, as a share of the crop's side.
+        zoom: The largest change of size either way, as a share.
+        rotation_degrees: The largest rotation either way.
+        brightness: The largest change of brightness either way, as a share.
+        contrast: The largest change of contrast either way, as a share.
+        color: The largest change of each color channel either way, as a share.
 
-    def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            most = 180 if name == "rotation_degrees" else 1
-            require(0 <= value <= most, f"matcher.augmentation.{name} must be from 0 to {most}.")
+    Example:
+        >>> faceage.CNN(augmentation=faceage.Augmentation(flip=0.5)).augmentation.flip
+        0.5
+    """
+
+    flip: Share = 0.0
+    gray: Share = 0.0
+    shift: Share = 0.03
+    zoom: Share = 0.04
+    rotation_degrees: Annotated[float, Field(ge=0, le=180)] = 3.0
+    brightness: Share = 0.2
+    contrast: Share = 0.2
+    color: Share = 0.05
 
 
-@dataclass(frozen=True)
+@settings("matcher.training")
 class Training:
-    """The optimizer, its schedule and the validation. `batch_size` counts all devices."""
+    """The optimizer, its schedule and the validation.
 
-    epochs: float = 100.0
-    batch_size: int = 64
-    optimizer: str = "adamw"
-    learning_rate: float = 3e-3
-    head_learning_rate: float = 3e-3
-    weight_decay: float = 0.05
-    warmup: float = 0.1
-    precision: str = "auto"
-    age_weight: float = 0.0
-    validation_share: float = 0.15
-    check_every: int = 100
+    Args:
+        epochs: Passes over the training images.
+        batch_size: Images in a step, over all devices.
+        optimizer: adamw, or sgd with momentum.
+        learning_rate: The backbone's highest learning rate.
+        head_learning_rate: The same for the identity and age heads.
+        weight_decay: On the backbone's weights, but not its biases or batch norms.
+        warmup: The share of the steps in which the learning rate rises. A cosine decay follows.
+        precision: auto, float32, or mixed precision with bfloat16 or float16.
+        age_weight: Above 0, adds an age head behind gradient reversal of this strength.
+        validation_share: The share of the training subjects held out to choose the best weights.
+        check_every: The most steps between validations, each of which saves a checkpoint.
+        loggers: Lightning's loggers by class name, or any others by import path.
+
+    Example:
+        >>> faceage.CNN(training=faceage.Training(epochs=5)).training.epochs
+        5.0
+    """
+
+    epochs: PositiveFloat = 100.0
+    batch_size: PositiveInt = 64
+    optimizer: Literal["adamw", "sgd"] = "adamw"
+    learning_rate: PositiveFloat = 3e-3
+    head_learning_rate: PositiveFloat = 3e-3
+    weight_decay: NonNegativeFloat = 0.05
+    warmup: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    precision: Precision = "auto"
+    age_weight: NonNegativeFloat = 0.0
+    validation_share: Annotated[float, Field(ge=0, lt=1)] = 0.15
+    check_every: PositiveInt = 100
     loggers: list[str] = field(default_factory=lambda: ["CSVLogger"])
-
-    def __post_init__(self) -> None:
-        require_choice("matcher.training.optimizer", self.optimizer, ["adamw", "sgd"])
-        require_choice("matcher.training.precision", self.precision, PRECISIONS)
-        for name in ("epochs", "batch_size", "learning_rate", "head_learning_rate", "check_every"):
-            require(getattr(self, name) > 0, f"matcher.training.{name} must be above 0.")
-        for name in ("weight_decay", "age_weight"):
-            require(getattr(self, name) >= 0, f"matcher.training.{name} cannot be negative.")
-        for name in ("warmup", "validation_share"):
-            require(
-                0 <= getattr(self, name) < 1,
-                f"matcher.training.{name} must be at least 0 and below 1.",
-            )

@@ -14,8 +14,7 @@ from faceage.datasets.manifest import Manifest
 from faceage.errors import FaceageError
 from faceage.extraction import predict as step
 from faceage.extraction import work as loading
-from faceage.extraction.extractor import Extractor
-from faceage.extraction.work import Faces, Loader
+from faceage.extraction.extractor import Extractor, Faces, Loader
 from faceage.faces.crop import Crop
 from faceage.faces.detect import Detector
 from faceage.matchers.facenet import FaceNet

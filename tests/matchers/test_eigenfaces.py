@@ -12,7 +12,7 @@ from faceage.commands.train import train
 from faceage.datasets.dataset import Population
 from faceage.datasets.manifest import Manifest
 from faceage.errors import FaceageError
-from faceage.extraction.work import Faces
+from faceage.extraction.extractor import Faces
 from faceage.faces.crop import Crop
 from faceage.matchers.eigenfaces import METRICS, Eigenfaces
 from faceage.matchers.pca import Pixels, Subspace

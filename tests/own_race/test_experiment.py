@@ -11,7 +11,7 @@ from omegaconf import OmegaConf
 from faceage.cli.config import CONFIGS, arguments
 from faceage.commands.orb import orb
 from faceage.datasets.manifest import Manifest
-from faceage.extraction.work import Faces
+from faceage.extraction.extractor import Faces
 from faceage.faces.crop import Crop
 from faceage.own_race.design import OrbDesign
 from faceage.results import Report

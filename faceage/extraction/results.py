@@ -1,0 +1,186 @@
+"""The results of `embed` and `train`."""
+
+import shutil
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+import faceage
+from faceage.datasets.dataset import Status
+from faceage.errors import Caution, require
+from faceage.faces.decode import explain_failures
+from faceage.matchers.embeddings import FILE, save_embeddings
+from faceage.matchers.trainable import TrainableMatcher
+from faceage.page.numbers import plural
+from faceage.quality.measures import Quality
+from faceage.results import Record, Result, Run
+from faceage.storage.atomic import require_unchanged
+
+
+@dataclass(frozen=True, eq=False)
+class Embedded(Result):
+    """The result of `embed`.
+
+    Args:
+        images: The manifest, with each image's `status`, face position and `trained_on` mark.
+        embeddings: A template for each row of `images`. Use those whose `status` is `ok`.
+        matcher_name: The matcher, as a report names it.
+        cautions: What was wrong with the data set.
+        settings: The content of `config.yaml`.
+
+    Example:
+        >>> matcher, faces = faceage.Eigenfaces(components=3), faceage.Faces(cropped=True)
+        >>> folder = faceage.embed(faceage.Synthetic(6), matcher, faces=faces).folder
+        >>> faceage.Run(folder).result.counts["failed_images"]
+        0
+    """
+
+    images: pd.DataFrame = field(repr=False)
+    embeddings: np.ndarray = field(repr=False)
+    matcher_name: str
+    cautions: list[Caution]
+    settings: Record = field(repr=False)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """The usable `images`, and the `failed_images`."""
+        usable = int((self.images["status"] == Status.OK).sum())
+        return {"images": usable, "failed_images": len(self.images) - usable}
+
+    def summary(self) -> list[str]:
+        share = f"{self.counts['images']:,} of {len(self.images):,} images"
+        failures = explain_failures(Counter(self.images["status"]))
+        lines = [f"Embedded {share} with {self.matcher_name}. {failures}".strip()]
+        lines += map(str, self.cautions)
+        if trained := self.images["subject"][self.images["trained_on"]].nunique():
+            lines.append(
+                f"The matcher was trained on {plural(trained, 'subject')} of these. A study of the "
+                "embeddings leaves them out."
+            )
+        return lines
+
+    def record(self) -> Record:
+        return {"counts": self.counts, "matcher": self.matcher_name, **_recorded(self.cautions)}
+
+    def config(self) -> Record:
+        return _portable(self.settings)
+
+    def write_data(self, folder: Path) -> None:
+        self.images.to_parquet(folder / "images.parquet", index=False)
+        save_embeddings(self.embeddings, self.images["trained_on"].to_numpy(), folder)
+
+    @classmethod
+    def read(cls, run: Run[Any]) -> Self:
+        require_unchanged(run.folder, FILE)
+        name = run.results.get("matcher") or _matcher_class(run)  # release 0.1.0 has no name
+        embeddings = np.load(run.folder / FILE)
+        return cls(run.table("images"), embeddings, name, _cautions(run), run.config)
+
+
+@dataclass(frozen=True)
+class Trained(Result):
+    """The result of `train`. Only a CNN has the last four figures, and a `log`.
+
+    Args:
+        folder: Where the weights are.
+        matcher: The fitted matcher, ready for any command. None if the quality measure was trained.
+        cautions: What was wrong with the data set.
+        settings: The content of `config.yaml`.
+        counts: The `images` and `subjects` that a matcher was given.
+        validation: The share of held-out genuine pairs accepted, over FMRs from 0.1% to 10%.
+        validation_subjects: How many subjects were held out for that.
+        best: The step, the losses and the validation of the weights that `matcher` has.
+        last: The same at the end of training. Those weights are in `folder / "last"`.
+
+    Example:
+        >>> matcher, faces = faceage.Eigenfaces(components=3), faceage.Faces(cropped=True)
+        >>> trained = faceage.train(faceage.Synthetic(6), matcher, faces=faces).result
+        >>> trained.counts["subjects"], trained.matcher.weights == trained.folder
+        (6, True)
+    """
+
+    folder: Path
+    matcher: TrainableMatcher | None
+    cautions: list[Caution]
+    settings: Record = field(repr=False)
+    counts: dict[str, int] | None = None
+    validation: float | None = None
+    validation_subjects: int | None = None
+    best: dict[str, float] | None = None
+    last: dict[str, float] | None = None
+
+    @property
+    def quality(self) -> Quality | None:
+        """The trained quality measure, ready for any command. None if a matcher was trained."""
+        return None if self.matcher else Quality("rqs", weights=self.folder)
+
+    @property
+    def log(self) -> pd.DataFrame | None:
+        """The losses and the validation at each check, if `CSVLogger` recorded them."""
+        file = self.folder / "logs" / "metrics.csv"
+        return pd.read_csv(file, float_precision="round_trip") if file.exists() else None
+
+    def summary(self) -> list[str]:
+        if self.matcher:
+            card = self.matcher.card()
+            use = f"matcher={self.matcher.kind} matcher.weights={self.folder}"
+            lines = [f"Trained {card.name} on {card.training_set}. Use it with {use}"]
+        else:
+            lines = [f"Trained the quality measure. Use it with quality.weights={self.folder}"]
+        if self.validation is not None and self.best and self.last:
+            lines.append(
+                f"On the {self.validation_subjects} of them held out for validation, the best "
+                f"weights (step {self.best['step']:,} of {self.last['step']:,}) accept "
+                f"{self.validation:.1%} of genuine pairs, averaged over FMRs from 0.1% to 10%."
+            )
+        return [*lines, *map(str, self.cautions)]
+
+    def record(self) -> Record:
+        return {name: getattr(self, name) for name in FIGURES} | _recorded(self.cautions)
+
+    def config(self) -> Record:
+        return _portable(self.settings)
+
+    def write_data(self, folder: Path) -> None:
+        if not any(folder.iterdir()):  # `train` itself has already put the weights there
+            anew = shutil.ignore_patterns("results.json", "config.yaml", "checksums.json", ".*")
+            shutil.copytree(self.folder, folder, ignore=anew, dirs_exist_ok=True)
+
+    @classmethod
+    def read(cls, run: Run[Any]) -> Self:
+        matcher = None
+        if run.config["matcher"]:
+            name = _matcher_class(run)
+            kind: Any = getattr(faceage, name, None)  # never an import that the folder asks for
+            require(
+                isinstance(kind, type) and issubclass(kind, TrainableMatcher),
+                f"{run.folder} holds the weights of {name}, which is not one of faceage's "
+                "matchers. Give the folder to that class as `weights`.",
+            )
+            matcher = kind().with_weights(run.folder)
+        figures = {name: run.results.get(name) for name in FIGURES}
+        return cls(run.folder, matcher, _cautions(run), run.config, **figures)
+
+
+FIGURES = ("counts", "validation", "validation_subjects", "best", "last")  # keys of `results.json`
+
+
+def _recorded(cautions: list[Caution]) -> Record:
+    return {"cautions": list(map(str, cautions)), "caution_codes": [c.code for c in cautions]}
+
+
+def _cautions(run: Run[Any]) -> list[Caution]:
+    return list(map(Caution, run.results.get("caution_codes", []), run.results.get("cautions", [])))
+
+
+def _portable(settings: Record) -> Record:
+    """Without what each saving of a result records anew."""
+    return {key: value for key, value in settings.items() if key not in ("out", "versions")}
+
+
+def _matcher_class(run: Run[Any]) -> str:
+    return run.config["matcher"]["_target_"].rpartition(".")[2]
