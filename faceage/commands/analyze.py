@@ -15,9 +15,9 @@ from faceage.errors import FaceageError, require
 from faceage.matchers.contract import Card
 from faceage.progress import Stopwatch
 from faceage.results import Run, write_results, writing
-from faceage.scores.files import ScoreFile, failure_code, is_labeled, read_genuine, scored_frame
 from faceage.scores.impostors import Impostors, summarize
 from faceage.scores.pairs import StoredImpostors
+from faceage.scores.supplied import ScoreFile, failure_code, is_labeled, read_genuine, scored_frame
 from faceage.settings import describe
 from faceage.storage.output import claimed
 from faceage.tables import Reading

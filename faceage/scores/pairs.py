@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from faceage.progress import working
-from faceage.scores.files import SUBJECTS
 from faceage.scores.impostors import SAMPLE
 from faceage.scores.scorer import Scorer
 from faceage.scores.tail import Scored
+
+SUBJECTS = ["enroll_subject", "probe_subject"]
 
 
 class AllPairs:

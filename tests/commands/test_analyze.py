@@ -9,7 +9,7 @@ import pytest
 
 import faceage
 from faceage.commands import analyze as command
-from faceage.scores import files as score_files
+from faceage.scores import supplied as score_files
 from faceage.tables import Reading
 from tests.simulated import genuine_scores
 

@@ -16,8 +16,8 @@ from hypothesis import strategies as st
 from faceage import tables
 from faceage.datasets.manifest import Frame, Manifest
 from faceage.errors import FaceageError
-from faceage.scores import files as score_files
-from faceage.scores.files import ScoreFile, read_genuine
+from faceage.scores import supplied as score_files
+from faceage.scores.supplied import ScoreFile, read_genuine
 from faceage.tables import Reading, Table
 
 MANIFEST = [

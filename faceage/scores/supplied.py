@@ -9,9 +9,10 @@ from pathlib import Path
 import pandas as pd
 
 from faceage.datasets.dataset import GROUPS
-from faceage.datasets.manifest import OLDEST
+from faceage.datasets.manifest import OLDEST, lookalike_ids, settle_groups
 from faceage.datasets.protocols import YEAR, calendar_years
-from faceage.errors import require
+from faceage.errors import Caution, require
+from faceage.scores.pairs import SUBJECTS, StoredImpostors
 from faceage.settings import require_choice
 from faceage.tables import Reading, Sheet, Table, Text, no_column, open_sheet, require_room
 
@@ -22,7 +23,6 @@ BOB_COLUMNS = {
     4: ["enroll_subject", "probe_subject", "probe_key", "score"],
     5: ["enroll_subject", "enroll_key", "probe_subject", "probe_key", "score"],
 }
-SUBJECTS = ["enroll_subject", "probe_subject"]
 ALIASES = {
     "bio_ref_subject_id": "enroll_subject",
     "probe_subject_id": "probe_subject",
@@ -278,3 +278,67 @@ def _with_time(genuine: pd.DataFrame, table: Table) -> pd.DataFrame:
         "probe_age": known["probe_age"].fillna(age + lapse),
     }
     return genuine.drop(columns=DATES, errors="ignore").assign(**times)
+
+
+ANONYMOUS = Caution(
+    "anonymous_scores",
+    "The scores name no subjects, so the intervals treat them as independent and may be too narrow.",
+)
+
+
+@dataclass(frozen=True)
+class SuppliedScores:
+    """Another system's scores, with higher meaning more alike."""
+
+    attempts: pd.DataFrame  # the genuine table, with a NaN score for a failure to acquire
+    impostors: StoredImpostors | None
+    names_subjects: bool
+    cautions: list[Caution]
+
+
+def read_scores(
+    scores, impostors, *, format, distance, failure_score, reading, use_own_impostors: bool
+) -> SuppliedScores:
+    source, others = (
+        s
+        if s is None or isinstance(s, pd.DataFrame)
+        else ScoreFile(Path(str(s)).expanduser(), format, distance, reading)
+        for s in (scores, impostors)
+    )
+    headers = [
+        s.sheet.header if isinstance(s, ScoreFile) else map(str, s.columns)
+        for s in (source, others)
+        if s is not None
+    ]
+    reading.require_columns([name for header in headers for name in header], "The scores' table")
+    labeled, is_file = is_labeled(source, reading), isinstance(source, ScoreFile)
+    if is_file and labeled and not source.has_header:
+        require(
+            others is None or format == "bob",
+            f"{scores} has the columns of a bob file, which holds its own impostors. "
+            "If all its lines are genuine scores, pass format=pyeer.",
+        )
+    attempts, faults = settle_groups(read_genuine(source, distance, reading))
+    code = failure_code(attempts["score"], failure_score, -1 if distance else 1)
+    attempts["score"] = attempts["score"].mask(attempts["score"] == code)
+    if others is None and labeled and use_own_impostors:
+        others = source
+    stored = None
+    if others is not None:
+        held = []
+        if isinstance(others, pd.DataFrame):
+            held = [scored_frame(others, "The table of impostors", distance, reading)]
+        stored = StoredImpostors(lambda: (r[r["score"] != code] for r in held or others.chunks()))
+        require(stored.pairs or others is source, "There is no impostor score among the impostors.")
+        stored = stored if stored.pairs else None
+    cautions = [fault.counted("comparison") for fault in faults]
+    anonymous = is_file and source.is_anonymous
+    if anonymous:
+        cautions.append(ANONYMOUS)
+    if is_file:
+        cautions += [Caution("guessed_encoding", text) for text in source.sheet.cautions()]
+    if not anonymous:
+        more = () if stored is None or stored.subjects is None else stored.subjects
+        ids = pd.DataFrame({"subject": sorted({*attempts["subject"].unique(), *more})})
+        cautions += [fault.counted("subject") for fault in lookalike_ids(ids)]
+    return SuppliedScores(attempts, stored, not anonymous, cautions)
