@@ -1,9 +1,7 @@
 """Recognize a sweep's finished jobs, and sum them up in a table and a comparison."""
 
-import os
 import time
 import uuid
-from collections.abc import Iterator
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
@@ -22,7 +20,7 @@ from faceage.settings import describe
 from faceage.stats.bootstrap import Estimate
 from faceage.storage.atomic import atomic
 from faceage.storage.cache import Cache
-from faceage.storage.keys import LIBRARIES, file_digest, settings_digest, versions
+from faceage.storage.keys import LIBRARIES, content_digest, settings_digest, versions
 
 RESUMED = ("evaluate", "train", "embed", "orb", "analyze")  # all their inputs are known beforehand
 
@@ -32,33 +30,17 @@ def stamp(command: str, settings: dict[str, Any]) -> str:
     if command not in RESUMED:
         return uuid.uuid4().hex[:10]
     described = describe({k: v for k, v in settings.items() if k not in ("out", "cache", "loader")})
-    files = [file for text in _strings(described) if os.path.isfile(file := _path(text))]  # noqa: PTH113 (any text may be here)
-    for key in ("matcher", "quality"):
-        for text in _strings(described.get(key)):
-            if text and os.path.isdir(folder := _path(text)):  # noqa: PTH112
-                files += sorted(file for file in folder.rglob("*") if file.is_file())
-    inputs: list[object] = [*map(file_digest, files)]
     if isinstance(matcher := settings.get("matcher"), ImageMatcher):
-        inputs.append(matcher.identity())
-    if isinstance(matcher, Onnx) and _path(matcher.weights).is_file():
-        inputs.append(model_digest(_path(matcher.weights)))  # its tensors may be in other files
+        described["matcher"] = matcher.identity()
+    # A data set's folder may hold anything, this sweep included. Its images are hashed below.
+    inputs = [content_digest(described[key], folders=key != "data") for key in sorted(described)]
+    if isinstance(matcher, Onnx) and (model := Path(matcher.weights).expanduser()).is_file():
+        inputs.append(model_digest(model))  # its tensors may be in other files
     if hasattr(settings.get("data"), "load"):
         cache = Cache.at(settings["cache"])
         images = Extractor(settings["data"].load(cache), cache).images
         inputs.append(images.drop(columns="file").to_csv())
     return settings_digest(versions(LIBRARIES), command, described, inputs)[:10]
-
-
-def _path(text: str) -> Path:
-    return Path(os.path.expanduser(text))  # noqa: PTH111 (which never raises)
-
-
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings(item)
-    elif isinstance(value, str):
-        yield value
 
 
 SHOWN = ["run", "status", "subjects", "fnmr", "slope", "validation", "accuracy"]

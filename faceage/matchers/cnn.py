@@ -2,9 +2,9 @@
 
 import hashlib
 import shutil
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -14,23 +14,25 @@ from torch import nn
 
 from faceage.errors import require
 from faceage.faces.crop import Crop
-from faceage.matchers.adaface import load_iresnet
+from faceage.matchers import adaface, facenet
 from faceage.matchers.contract import Card
-from faceage.matchers.facenet import FaceNet, load_inception, locate
-from faceage.matchers.network import NetworkMatcher, load_strictly, training_precision
+from faceage.matchers.network import NetworkMatcher
 from faceage.matchers.trainable import TrainableMatcher, TrainingSet
-from faceage.networks.architectures import UNITS, IResNet, SmallNet
-from faceage.networks.fast_paths import fold_batch_norms
-from faceage.settings import require_choice
+from faceage.networks.architectures import SIDE, IResNet, SmallNet, iresnet_depth
+from faceage.networks.fast_paths import fast_precision, fold_batch_norms
+from faceage.networks.loading import load_inception, load_iresnet, load_strictly
+from faceage.settings import settings
 from faceage.storage.cache import Cache
 from faceage.storage.keys import file_digest
-from faceage.training.settings import Augmentation, Margin, Training
+from faceage.storage.weights import ModelRecord, find_weights
+from faceage.training.settings import Augmentation, Margin, Precision, Training
 
-DIMENSIONS = 512
+DIMENSIONS = 512  # of every backbone's embedding
+LAST = "last"  # inside a saved model, the folder with the weights of the last step
 
 
-class Design(NamedTuple):
-    """A network's input is (RGB - mean) / sd."""
+class Architecture(NamedTuple):
+    """A backbone's name in the report, its usual crop, and its input: (RGB - mean) / sd."""
 
     title: str
     crop: Crop
@@ -38,29 +40,36 @@ class Design(NamedTuple):
     sd: float
 
 
-DESIGNS = {
-    "small": Design("Small CNN", Crop(64, 64, "eyes"), 127.5, 128.0),
-    "inception": Design("InceptionResnetV1", FaceNet().crop, 127.5, 128.0),
-    "iresnet": Design("IResNet", Crop(112, 112, "five_points"), 127.5, 127.5),
+ARCHITECTURES = {
+    "small": Architecture("Small CNN", Crop(64, 64, "eyes"), 127.5, 128.0),
+    "inception": Architecture("InceptionResnetV1", facenet.FaceNet.crop, 127.5, 128.0),
+    "iresnet": Architecture("IResNet", adaface.AdaFace.crop, 127.5, 127.5),
 }
 
 
-@dataclass(frozen=True)
+@settings("matcher.backbone")
 class Backbone:
-    """`pretrained` is a file, or for `inception` also the name of one of FaceNet's releases.
+    """The network that `CNN` trains, and the weights that it starts from.
 
-    `pretrained_on` names a file's training set for the report. If `layers` names any, only they
-    are trained. `depth` is IResNet's, and a pretrained file's own depth overrules it.
+    Args:
+        name: The architecture: `small` for a few subjects, FaceNet's `inception`, or `iresnet`.
+        depth: Of an `iresnet` from scratch. A pretrained file's own depth overrules it.
+        pretrained: A file of weights to fine-tune; for `inception` also vggface2 or casia-webface.
+        pretrained_on: That file's training set, for the report.
+        layers: Train only these parts of a pretrained network; by default all.
+
+    Example:
+        >>> faceage.Backbone("inception", pretrained="vggface2", layers=["block8"]).layers
+        ['block8']
     """
 
-    name: str = "small"
-    depth: int = 18
-    pretrained: str | None = None
+    name: Literal["small", "inception", "iresnet"] = "small"
+    depth: Literal[18, 34, 50, 100, 101] = 18
+    pretrained: str | Path | None = None
     pretrained_on: str | None = None
     layers: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        require_choice("matcher.backbone.name", self.name, DESIGNS)
         require(
             self.name != "small" or not self.pretrained,
             "matcher.backbone.pretrained needs matcher.backbone.name=inception or iresnet.",
@@ -72,33 +81,32 @@ class Backbone:
         )
 
     @property
-    def design(self) -> Design:
-        return DESIGNS[self.name]
+    def architecture(self) -> Architecture:
+        """What `name` stands for."""
+        return ARCHITECTURES[self.name]
 
-    def require_fit(self, crop: Crop) -> None:
-        size = crop.width, crop.height
-        require(self.name != "iresnet" or size == (112, 112), "IResNet needs a crop of 112 pixels.")
-        require(self.name != "inception" or min(size) >= 75, "Inception needs a crop of 75 pixels.")
+    @property
+    def pretrained_name(self) -> str | None:
+        """`pretrained` as a saved model keeps it, with no path."""
+        return Path(self.pretrained).name if self.pretrained else None
 
     def file(self, cache: Cache) -> Path | None:
         """The pretrained weights, downloaded if need be."""
         if not self.pretrained:
             return None
+        key = "matcher.backbone.pretrained"
         if self.name == "inception":
-            return locate(self.pretrained, cache, "matcher.backbone.pretrained")
-        path = Path(self.pretrained).expanduser()
-        path = path / "model.safetensors" if path.is_dir() else path
-        require(path.is_file(), f"matcher.backbone.pretrained: {path} is not a file.")
-        return path
+            return find_weights(self.pretrained, cache, key=key, releases=facenet.RELEASES)
+        return find_weights(self.pretrained, cache, key=key, file=adaface.FILE)
 
     def origin(self, cache: Cache) -> Card | None:
         """Where the pretrained weights came from."""
         if not (path := self.file(cache)):
             return None
-        known = FaceNet(str(path)).card().training_set if self.name == "inception" else "not known"
-        return Card(
-            self.design.title, self.pretrained_on or known, weights_sha256=file_digest(path)
-        )
+        card = Card(self.architecture.title, weights_sha256=file_digest(path))
+        published = {release.file: release.training_set for release in facenet.RELEASES.values()}
+        training_set = self.pretrained_on or published.get(path.name, card.training_set)
+        return replace(card, training_set=training_set)
 
     def build(self, file: Path | None = None) -> nn.Module:
         """The network, random or with a file's weights. Its embeddings are not of unit length."""
@@ -114,10 +122,10 @@ class Backbone:
 
     def as_built(self, network: nn.Module) -> "Backbone":
         """These settings as a saved model keeps them: with the true depth, and with no path."""
-        depth = self.depth
-        if isinstance(network, IResNet):
-            depth = next(d for d, stages in UNITS.items() if sum(stages) == len(network.body))
-        return replace(self, depth=depth, pretrained=self.pretrained and Path(self.pretrained).name)
+        depth: Any = (
+            iresnet_depth(len(network.body)) if isinstance(network, IResNet) else self.depth
+        )
+        return replace(self, depth=depth, pretrained=self.pretrained_name)
 
     def to_train(self, cache: Cache) -> nn.Module:
         """The network that training starts from, with only `layers` free to change."""
@@ -133,20 +141,29 @@ class Backbone:
         return network
 
 
-LAST = "last"
-
-
-@dataclass(frozen=True)
+@settings("matcher")
 class CNN(TrainableMatcher, NetworkMatcher):
-    """With no `crop`, it takes the backbone's own. `precision` is that of extraction."""
+    """A network that is trained or fine-tuned on your images with a margin loss.
+
+    Args:
+        precision: Of extraction; `auto` reduces it where that is faster and changes little.
+        backbone: The network, and the weights that it starts from.
+        crop: By default the backbone's own; or such as `{width: 96, height: 96, align: eyes}`.
+        margin: The loss.
+        augmentation: Random changes to the training crops.
+        training: The optimizer, its schedule and the validation.
+
+    Example:
+        >>> faceage.CNN(backbone=faceage.Backbone("iresnet"), margin=faceage.Margin("arcface")).crop
+        Crop(width=112, height=112, align='five_points', margin=0)
+    """
 
     kind = "cnn"
     distributed = True
     learned_with = ("backbone", "crop", "margin", "augmentation", "training")
     recorded = (*TrainableMatcher.recorded, "normalization", "pretrained", "metrics")
 
-    weights: Path | None = None
-    precision: str = "auto"
+    precision: Precision = "auto"
     backbone: Backbone = field(default_factory=Backbone)
     crop: Crop | None = None  # type: ignore[assignment]
     margin: Margin = field(default_factory=Margin)
@@ -154,8 +171,13 @@ class CNN(TrainableMatcher, NetworkMatcher):
     training: Training = field(default_factory=Training)
 
     def __post_init__(self) -> None:
-        crop = self.crop or self.backbone.design.crop
-        self.backbone.require_fit(crop)
+        crop = self.crop or self.backbone.architecture.crop
+        name, sides = self.backbone.name, {crop.width, crop.height}
+        require(name != "iresnet" or sides == {SIDE}, f"IResNet needs a crop of {SIDE} pixels.")
+        require(
+            name != "inception" or min(sides) >= facenet.MIN_SIDE,
+            f"Inception needs a crop of {facenet.MIN_SIDE} pixels.",
+        )
         object.__setattr__(self, "crop", crop)
 
     def training_rows(self, images: pd.DataFrame) -> pd.DataFrame:
@@ -176,7 +198,7 @@ class CNN(TrainableMatcher, NetworkMatcher):
         """Save the best weights in `folder`, with the last ones and the logs in folders inside."""
         from faceage.training import loop  # Lightning takes seconds to import
 
-        precision = training_precision(self.training.precision, training.device)
+        precision = _training_precision(self.training.precision, training.device)
         workspace = self._workspace(training, precision)
         # The lock is per rank, so that a second run of the same command waits for the first.
         lock = FileLock(f"{workspace}-{training.devices.rank}.lock")
@@ -185,9 +207,13 @@ class CNN(TrainableMatcher, NetworkMatcher):
             outcome = loop.run(learner, workspace, training.device, training.devices, precision)
             if outcome is None:
                 return self
-            origin, design = self.backbone.origin(training.cache), self.backbone.design
+            origin, architecture = self.backbone.origin(training.cache), self.backbone.architecture
             facts = {
-                "normalization": {"channels": "RGB", "mean": design.mean, "sd": design.sd},
+                "normalization": {
+                    "channels": "RGB",
+                    "mean": architecture.mean,
+                    "sd": architecture.sd,
+                },
                 "pretrained": origin and asdict(origin),
                 "validation_subjects": learner.data.validation_subjects,
             }
@@ -209,23 +235,21 @@ class CNN(TrainableMatcher, NetworkMatcher):
         return self.with_weights(folder)
 
     def at_defaults(self) -> Self:
-        return type(self)(crop=self.backbone.design.crop)
+        return type(self)(crop=self.backbone.architecture.crop)
 
-    def learned_settings(self) -> dict[str, Any]:
-        """A saved model keeps only the name of its pretrained file."""
-        pretrained = self.backbone.pretrained and Path(self.backbone.pretrained).name
-        return super().learned_settings() | {"backbone.pretrained": pretrained}
+    def learned_settings(self) -> dict[str, object]:
+        return super().learned_settings() | {"backbone.pretrained": self.backbone.pretrained_name}
 
     def learner(self, training: TrainingSet) -> Any:
         """The Lightning module, with its data module as `data`, as the seed starts them."""
         from faceage.training.data import Crops
         from faceage.training.module import Embedder, Learner
 
-        processes, design = training.devices.processes, self.backbone.design
+        processes, architecture = training.devices.processes, self.backbone.architecture
         data = Crops(training.crops, training.images, self.training, training.seed, processes)
         torch.manual_seed(training.seed)
         network, pretrained = self.backbone.to_train(training.cache), bool(self.backbone.pretrained)
-        embedder = Embedder(network, DIMENSIONS, design.mean, design.sd, pretrained)
+        embedder = Embedder(network, DIMENSIONS, architecture.mean, architecture.sd, pretrained)
         return Learner(embedder, data, self.margin, self.augmentation, self.training)
 
     def _workspace(self, training: TrainingSet, precision: str) -> Path:
@@ -238,10 +262,9 @@ class CNN(TrainableMatcher, NetworkMatcher):
             "checkpoints", bare.recipe(training.cache), pixels, labels, training.seed, hardware
         )
 
-    def results(self) -> dict[str, Any]:
-        best, last = (
-            m.record["metrics"] for m in (self, self.with_weights(self._saved.folder / LAST))
-        )
+    def results(self) -> ModelRecord:
+        best = self.record["metrics"]
+        last = self.with_weights(self._saved.folder / LAST).record["metrics"]
         subjects = {"validation_subjects": self.record["validation_subjects"]}
         return {"validation": best.get("validation"), **subjects, "best": best, "last": last}
 
@@ -252,7 +275,7 @@ class CNN(TrainableMatcher, NetworkMatcher):
     def card(self) -> Card:
         card, origin = super().card(), self.record["pretrained"]
         if not origin:
-            return replace(card, name=self.backbone.design.title)
+            return replace(card, name=self.backbone.architecture.title)
         first = origin["training_set"].replace("not known", "a set that is not known")
         return replace(
             card,
@@ -268,3 +291,17 @@ class CNN(TrainableMatcher, NetworkMatcher):
     def standardize(self, pixels: torch.Tensor) -> torch.Tensor:
         normalization = self.record["normalization"]
         return (pixels - normalization["mean"]) / normalization["sd"]
+
+
+def _training_precision(precision: str, device: str) -> str:
+    """Decide `auto` for mixed-precision training, where bfloat16's range is worth the most."""
+    kind = torch.device(device).type
+    require(
+        precision != "float16" or kind != "cpu",
+        "A CPU cannot train in float16. Set matcher.training.precision=bfloat16 or float32.",
+    )
+    if precision != "auto":
+        return precision
+    if kind == "cuda":
+        return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
+    return fast_precision(device) if kind == "cpu" else "float32"

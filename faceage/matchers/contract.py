@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from importlib import import_module
 from typing import Any, ClassVar, Self
 
@@ -10,12 +10,12 @@ import numpy as np
 
 from faceage.errors import FaceageError, require
 from faceage.faces.crop import Crop
-from faceage.matchers.identity import code_digest, content, is_builtin, is_plain, unrepeatable
 from faceage.settings import describe
 from faceage.storage.cache import Cache
+from faceage.storage.keys import code_digest, content_digest, is_builtin, unique_key
 
 
-def optional(library: str, extra: str) -> Any:
+def import_extra(library: str, extra: str) -> Any:
     """The library's module, or an error that names the extra which installs it."""
     try:
         return import_module(library)
@@ -28,7 +28,18 @@ def optional(library: str, extra: str) -> Any:
 
 @dataclass(frozen=True)
 class Card:
-    """What a report says about a matcher. It holds no path."""
+    """What a report says about a matcher. Reports are passed on, so it must hold no path.
+
+    Args:
+        name: The matcher's name.
+        training_set: What it was trained on.
+        license: The terms of its weights.
+        weights_sha256: The digest of its weights, which also enters the cache key.
+
+    Example:
+        >>> faceage.Card("Mine", license="MIT").origin()
+        'Matcher: Mine. Training set: not known. License: MIT.'
+    """
 
     name: str
     training_set: str = "not known"
@@ -36,6 +47,7 @@ class Card:
     weights_sha256: str | None = None
 
     def origin(self) -> str:
+        """The card as sentences."""
         text = f"Matcher: {self.name}. Training set: {self.training_set}. License: {self.license}."
         return f"{text} SHA-256: {self.weights_sha256}." if self.weights_sha256 else text
 
@@ -62,7 +74,14 @@ class Matcher(ABC):
 
 
 class VectorMatcher(Matcher):
-    """A matcher whose score is an increasing function of a dot product. By default, the cosine."""
+    """A matcher whose score is an increasing function of a dot product. By default, the cosine.
+
+    Inherit from it beside `ImageMatcher` in place of writing `compare`, which is slower.
+
+    Example:
+        >>> faceage.VectorMatcher().compare(np.array([[2, 0]]), np.array([[1, 0], [0, 1]]))
+        array([[1., 0.]], dtype=float32)
+    """
 
     def vectors(self, templates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each template's vector as a reference, and as a probe."""
@@ -70,19 +89,33 @@ class VectorMatcher(Matcher):
         return directions, directions
 
     def score(self, products: np.ndarray) -> np.ndarray:
-        """The increasing function."""
+        """The scores for these dot products. It must be an increasing function."""
         return products
 
     def compare(self, references: np.ndarray, probes: np.ndarray) -> np.ndarray:
         return self.score(self.vectors(references)[0] @ self.vectors(probes)[1].T)
 
     def usable(self, templates: np.ndarray) -> np.ndarray:
-        parts = np.array_split(templates, 1 + len(templates) // 4096)
+        parts = np.array_split(templates, 1 + len(templates) // 4096)  # to bound the memory
         return np.concatenate([np.isfinite(self.vectors(part)[1]).all(axis=1) for part in parts])
 
 
 class ImageMatcher(Matcher):
-    """A matcher that makes its templates from face crops. Best as a frozen dataclass."""
+    """The base of a matcher that makes its templates from face crops.
+
+    A subclass sets `crop`, and defines `extractor` and `compare`. It is best a frozen dataclass,
+    whose fields are its settings.
+
+    Example:
+        >>> class Brightness(faceage.ImageMatcher):
+        ...     crop = faceage.Crop(8, 8)
+        ...     def extractor(self, device):
+        ...         return lambda crops: crops.mean(axis=(1, 2, 3))[:, None]
+        ...     def compare(self, references, probes):
+        ...         return -abs(references - probes.T)
+        >>> Brightness().extractor("cpu")(np.ones((1, 8, 8, 3), np.uint8))
+        array([[1.]])
+    """
 
     crop: Crop
     thread_safe: ClassVar[bool] = False  # if so, each CPU core runs the extractor on its own batch
@@ -116,7 +149,8 @@ class ImageMatcher(Matcher):
         """A sentence for the report. `cropped` says that the images were only resized."""
         placed = {"box": "cut by the face's box", "eyes": "aligned by the eyes"}
         how = placed.get(self.crop.align, "aligned by five landmarks")
-        how += f" with a margin of {self.crop.margin}" * bool(self.crop.margin)
+        if self.crop.margin:
+            how += f" with a margin of {self.crop.margin}"
         order = "BGR" if getattr(self, "channels", None) == "bgr" else "RGB"
         return (
             f"The matcher was given {order} crops of "
@@ -129,16 +163,23 @@ class ImageMatcher(Matcher):
         digest = self.card().weights_sha256
         return self.identity() | ({"weights": digest} if digest else {})
 
-    def identity(self) -> dict[str, Any]:
+    def identity(self) -> dict[str, object]:
         """The class and its settings; for a user's class, also its code and the files it names."""
         if is_builtin(type(self)):
             return describe(self)
+        state: object = self
         if "_given" in vars(self):
-            state = {name: value for name, value in vars(self).items() if is_plain(value)}
-            settings = [vars(self)["_given"], self.crop, dict(sorted(state.items()))]
-        else:
-            settings = [self]
-        return describe(self) | {"_code": self._code or unrepeatable(), "_set": content(settings)}
+            attributes = {name: item for name, item in vars(self).items() if _is_setting(item)}
+            state = [vars(self)["_given"], self.crop, dict(sorted(attributes.items()))]
+        code = self._code or unique_key()
+        return describe(self) | {"_code": code, "_state": content_digest(state)}
+
+
+def _is_setting(value: object) -> bool:
+    """Whether an attribute is plain data, and not something loaded, such as an SDK's handle."""
+    if is_dataclass(value) or isinstance(value, np.ndarray):
+        return True
+    return "_target_" not in repr(describe(value))  # which is how other objects are described
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
@@ -148,11 +189,26 @@ def unit(vectors: np.ndarray) -> np.ndarray:
         return vectors / np.sqrt(np.vecdot(vectors, vectors))[:, None]
 
 
-HEADER = 4  # bytes that hold a template's length; a length of zero is a failure
+HEADER = 4  # bytes that start a row and hold its template's length, which is 0 for a failure
 
 
 class OpaqueMatcher(ImageMatcher):
-    """Keeps each template, of any length up to `template_bytes`, in a row of uint8."""
+    """The base for an SDK whose templates are bytes, and which compares two at a time.
+
+    A subclass sets `crop`, and defines `template` and `match`. A template may have any length up
+    to `template_bytes`.
+
+    Example:
+        >>> class Exact(faceage.OpaqueMatcher):
+        ...     crop = faceage.Crop(8, 8)
+        ...     def template(self, crop):
+        ...         return crop.tobytes()
+        ...     def match(self, reference, probe):
+        ...         return float(reference == probe)
+        >>> templates = Exact().extractor("cpu")(np.ones((1, 8, 8, 3), np.uint8))
+        >>> Exact().compare(templates, templates)
+        array([[1.]], dtype=float32)
+    """
 
     symmetric: ClassVar[bool] = False  # until its author says so
     template_bytes: int = 4096

@@ -1,38 +1,44 @@
 """One PCA space for everyone: `matcher=eigenfaces`."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
-from pathlib import Path
+from dataclasses import asdict
+from typing import Literal
 
 import numpy as np
 import pandas as pd
+from pydantic import PositiveInt
 
 from faceage.faces.crop import Crop
 from faceage.matchers.contract import VectorMatcher
 from faceage.matchers.pca import Pixels, Subspace, euclidean_vectors, negative_distance
 from faceage.matchers.trainable import TrainableMatcher, TrainingSet
-from faceage.settings import require_choice
-
-METRICS = ["mahalanobis_cosine", "cosine", "euclidean"]
+from faceage.settings import settings
 
 
-@dataclass(frozen=True)
+@settings("matcher")
 class Eigenfaces(TrainableMatcher, VectorMatcher):
-    """A template is the face's coordinates, each divided by its SD for `mahalanobis_cosine`."""
+    """PCA of gray pixels, fitted on your images. A template is the face's coordinates.
+
+    Args:
+        components: How many principal components are kept.
+        metric: How coordinates are compared; `mahalanobis_cosine` first divides each by its SD.
+        max_training_images: The most images to fit on.
+        crop: The size and alignment of the face's crop.
+        pixels: How a crop becomes a vector of gray values.
+
+    Example:
+        >>> faceage.Eigenfaces(components=20, metric="euclidean").weights is None
+        True
+    """
 
     kind = "eigenfaces"
-    thread_safe = True
     learned_with = ("components", "crop", "pixels")
 
-    weights: Path | None = None
-    components: int = 50
-    metric: str = "mahalanobis_cosine"
-    max_training_images: int = 5000
-    crop: Crop = field(default_factory=lambda: Crop(100, 110, "eyes"))
-    pixels: Pixels = field(default_factory=Pixels)
-
-    def __post_init__(self) -> None:
-        require_choice("matcher.metric", self.metric, METRICS)
+    components: PositiveInt = 50
+    metric: Literal["mahalanobis_cosine", "cosine", "euclidean"] = "mahalanobis_cosine"
+    max_training_images: PositiveInt = 5000
+    crop: Crop = Crop(100, 110, "eyes")
+    pixels: Pixels = Pixels()
 
     def training_rows(self, images: pd.DataFrame) -> pd.DataFrame:
         return images.sort_values("digest").head(self.max_training_images)
@@ -47,7 +53,9 @@ class Eigenfaces(TrainableMatcher, VectorMatcher):
         return lambda crops: space.project(self.pixels.vectors(crops)) / scale
 
     def vectors(self, templates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return (euclidean_vectors if self.metric == "euclidean" else super().vectors)(templates)
+        if self.metric == "euclidean":
+            return euclidean_vectors(templates)
+        return super().vectors(templates)
 
     def score(self, products: np.ndarray) -> np.ndarray:
         return negative_distance(products) if self.metric == "euclidean" else products

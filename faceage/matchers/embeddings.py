@@ -1,7 +1,7 @@
 """Someone else's vectors, compared by cosine: `matcher=embeddings`."""
 
 import math
-from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from tokenize import TokenError
 from typing import BinaryIO
@@ -12,6 +12,7 @@ from numpy.lib import format as npy
 
 from faceage.errors import FaceageError, require
 from faceage.matchers.contract import Card, VectorMatcher
+from faceage.settings import settings
 from faceage.storage.atomic import naming_damage
 from faceage.storage.keys import file_digest
 
@@ -29,20 +30,35 @@ def save_embeddings(templates: np.ndarray, trained_on: np.ndarray, folder: Path)
             np.save(file, trained_on)
 
 
-@dataclass(frozen=True)
+@settings("matcher")
 class Embeddings(VectorMatcher):
-    """A `.npy` file with a vector per manifest row. A row of NaN or of zeros is a failure."""
+    """Vectors that were made elsewhere, compared by cosine. No image is read.
 
-    path: Path
+    Args:
+        path: A `.npy` file with a vector per manifest row. A row of NaN or of zeros is a failure.
+
+    Example:
+        >>> np.save("vectors.npy", np.eye(3, 128))
+        >>> vectors, trained_on = faceage.Embeddings("vectors.npy").read(rows=3)
+        >>> vectors.shape
+        (3, 128)
+    """
+
+    path: str | Path
 
     def card(self) -> Card:
-        return Card("the supplied matcher", weights_sha256=file_digest(self._file()))
+        return Card("the supplied matcher", weights_sha256=self._digest)
+
+    @cached_property
+    def _digest(self) -> str:
+        return file_digest(self._file())
 
     def read(self, rows: int) -> tuple[np.ndarray, np.ndarray]:
         """The vectors in float32, and which of them show someone their matcher was trained on.
 
         The file's header must fit a manifest of so many rows before any vector is read.
         """
+        vars(self).pop("_digest", None)  # the card must name the file as it is now
         try:
             with self._file().open("rb") as file:
                 vectors = self._next_array(file, rows, dimensions=2, kinds="fiu")

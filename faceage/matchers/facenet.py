@@ -1,6 +1,6 @@
 """facenet-pytorch's InceptionResnetV1: `matcher=facenet`."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -10,50 +10,53 @@ from torch import nn
 from faceage.errors import require
 from faceage.faces.crop import Crop
 from faceage.matchers.contract import Card
-from faceage.matchers.network import NetworkMatcher, load_strictly, read_tensors
+from faceage.matchers.network import NetworkMatcher
 from faceage.networks.fast_paths import can_fuse, fold_batch_norms, fused
+from faceage.networks.loading import load_inception
+from faceage.settings import settings
 from faceage.storage.cache import Cache
 from faceage.storage.keys import file_digest
-from faceage.storage.weights import download
+from faceage.storage.weights import Release, find_weights
+from faceage.training.settings import Precision
 
-RELEASE_URL = "https://github.com/timesler/facenet-pytorch/releases/download/v2.2.9"
-
-
-@dataclass(frozen=True)
-class Release:
-    """A published weights file."""
-
-    file: str
-    training_set: str
-    sha256: str
-
-
+SITE = "https://github.com/timesler/facenet-pytorch/releases/download/v2.2.9"
 RELEASES = {
     "vggface2": Release(
-        "20180402-114759-vggface2.pt",
-        "VGGFace2",
+        f"{SITE}/20180402-114759-vggface2.pt",
         "281cebca8662831adb987a874bdcb36e73f5b1c6dc5ee5878f305e985625d99b",
+        "VGGFace2",
     ),
     "casia-webface": Release(
-        "20180408-102900-casia-webface.pt",
-        "CASIA-WebFace",
+        f"{SITE}/20180408-102900-casia-webface.pt",
         "7a67afdbbc995fce5e10128675e318799a70698c2f433ba75dd7eb9a2f096e7d",
+        "CASIA-WebFace",
     ),
 }
+MIN_SIDE = 75  # pixels; the network's strides leave nothing of a smaller crop
 
 
-@dataclass(frozen=True)
+@settings("matcher")
 class FaceNet(NetworkMatcher):
-    """`weights` is `vggface2`, `casia-webface`, or the path of a state dict."""
+    """facenet-pytorch's InceptionResnetV1, the default matcher.
 
-    weights: str = "vggface2"
-    precision: str = "auto"
-    crop: Crop = field(default_factory=lambda: Crop(160, 160, "box", margin=14))
+    Args:
+        weights: `vggface2` or `casia-webface`, which are downloaded once, or a state dict's file.
+        precision: Of the network; `auto` reduces it where that is faster and changes little.
+        crop: The size and alignment of the face's crop.
+
+    Example:
+        >>> faceage.FaceNet("casia-webface", precision="float32").crop
+        Crop(width=160, height=160, align='box', margin=14)
+    """
+
+    weights: str | Path = "vggface2"
+    precision: Precision = "auto"
+    crop: Crop = Crop(160, 160, "box", margin=14)
 
     def prepared(self, cache: Cache, device: str) -> Self:
-        path = locate(self.weights, cache, "matcher.weights")
-        require(min(self.crop.width, self.crop.height) >= 75, "FaceNet needs a crop of 75 pixels.")
-        local = replace(self, weights=str(path))
+        side = min(self.crop.width, self.crop.height)
+        require(side >= MIN_SIDE, f"FaceNet needs a crop of {MIN_SIDE} pixels.")
+        local = replace(self, weights=find_weights(self.weights, cache, releases=RELEASES))
         return replace(local, precision=local.chosen_precision(cache, device))
 
     def card(self) -> Card:
@@ -72,30 +75,3 @@ class FaceNet(NetworkMatcher):
 
     def tuned_for_cpu(self, network: nn.Module) -> nn.Module:
         return fused(network) if can_fuse(next(network.parameters()).dtype) else network
-
-
-def locate(weights: str, cache: Cache, key: str) -> Path:
-    """The file that the setting `key` names. A release is downloaded once."""
-    path = Path(weights).expanduser()
-    if release := RELEASES.get(weights):
-        path = download(
-            f"{RELEASE_URL}/{release.file}",
-            cache.folder("downloads") / release.file,
-            checksum=f"sha256:{release.sha256}",
-            otherwise=f"pass {key}=FILE",
-        )
-    require(
-        not path.is_dir(),
-        f"{key}={weights} is a folder. If faceage train wrote it, name its matcher too, as in "
-        "matcher=cnn.",
-    )
-    require(path.is_file(), f"{key}={weights} is not a file, nor one of {', '.join(RELEASES)}.")
-    return path
-
-
-def load_inception(path: Path) -> nn.Module:
-    """The network with a file's weights, less the training set's classifier."""
-    from facenet_pytorch import InceptionResnetV1
-
-    state = {key: value for key, value in read_tensors(path).items() if "logits." not in key}
-    return load_strictly(InceptionResnetV1, state, path.name)

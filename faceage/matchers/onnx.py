@@ -1,20 +1,21 @@
 """Any embedding model in an ONNX file: `matcher=onnx`, `arcface`, `sface` and `auraface`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
+from pydantic import BeforeValidator, PositiveFloat
 
 from faceage.errors import FaceageError, require
 from faceage.faces.crop import Crop
-from faceage.matchers.contract import Card, ImageMatcher, VectorMatcher, optional, unit
-from faceage.settings import require_choice
+from faceage.matchers.contract import Card, ImageMatcher, VectorMatcher, import_extra, unit
+from faceage.settings import settings
 from faceage.storage.cache import Cache
 from faceage.storage.keys import file_digest, settings_digest
-from faceage.storage.weights import HUB, from_hub
+from faceage.storage.weights import Release, find_weights
 
 CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 TYPES = {
@@ -27,7 +28,7 @@ TYPES = {
 
 def read_graph(path: Path) -> Any:
     """The model's graph, less any tensors that it keeps in other files."""
-    onnx = optional("onnx", "onnx")
+    onnx = import_extra("onnx", "onnx")
     from google.protobuf.message import DecodeError
 
     try:
@@ -56,17 +57,20 @@ def scales_its_input(path: Path) -> bool:
     for node in graph.node:  # ONNX lists them in the order of their dependencies
         if current in node.input:
             current = node.output[0]
-            steps += [node.op_type] * (node.op_type not in ("Identity", "Cast", "Transpose"))
+            if node.op_type not in ("Identity", "Cast", "Transpose"):
+                steps.append(node.op_type)
     return steps[:2] in (["Sub", "Mul"], ["Sub", "Div"])
 
 
 def open_session(path: Path, device: str) -> Any:
+    """Load the model in ONNX Runtime, and refuse to fall back from CUDA to the CPU."""
     import torch
 
-    runtime = optional("onnxruntime", "onnx")
+    runtime = import_extra("onnxruntime", "onnx")
     kind, _, index = device.partition(":")
     options = runtime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
+    options.intra_op_num_threads = torch.get_num_threads()
+    options.log_severity_level = 3  # errors only
     # Spinning threads would take the cores that detection needs between two batches.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     providers: list[Any] = [CPU]
@@ -99,6 +103,7 @@ def runner(
         output in outputs or (output is None and len(outputs) == 1),
         f"Set matcher.output to the embedding, one of: {', '.join(outputs)}.",
     )
+    # A size that the model leaves open becomes 0.
     batch, *shape = (size if isinstance(size, int) and size > 0 else 0 for size in inputs[0].shape)
     order = (0, 1, 2, 3) if shape[-1] == 3 else (0, 3, 1, 2)
     offered = [(0, height, width, 3)[axis] for axis in order[1:]]
@@ -123,44 +128,56 @@ def runner(
     return run, TYPES[inputs[0].type]
 
 
-CHECKSUMS = {
-    "hf://opencv/face_recognition_sface/face_recognition_sface_2021dec.onnx": (
-        "0ba9fbfa01b5270c96627c4ef784da859931e02f04419c829e83484087c34e79"
-    )
-}
+SFACE = Release(
+    "hf://opencv/face_recognition_sface/face_recognition_sface_2021dec.onnx",
+    "0ba9fbfa01b5270c96627c4ef784da859931e02f04419c829e83484087c34e79",
+)
+AS_LIST = BeforeValidator(lambda numbers: np.ravel(numbers).tolist())
 
 
-@dataclass(frozen=True)
+@settings("matcher")
 class Onnx(ImageMatcher, VectorMatcher):
-    """`weights` is a file or `hf://OWNER/MODEL/FILE`. The model gets `(pixels - mean) / std`.
+    """Any ONNX model from a batch of images to embeddings. It needs the `onnx` extra.
 
-    `mean` and `std` have one value, or one per channel in the order of `channels`.
+    Args:
+        weights: The model's file, or `hf://OWNER/MODEL/FILE`.
+        name: The matcher's name, for the report.
+        training_set: What it was trained on, for the report.
+        license: The terms of its weights, for the report.
+        channels: The order of the colors that the model takes.
+        mean: Subtracted from the pixels, which are 0 to 255: one value, or one per channel.
+        std: What the pixels are then divided by: one value, or one per channel.
+        output: The embedding's name, if the model has several outputs.
+        crop: The size and alignment of the face's crop.
+
+    Example:
+        >>> faceage.Onnx("facenet.onnx", std=128, crop=faceage.Crop(160, 160, margin=14)).std
+        [128.0]
     """
 
     may_scale_itself: ClassVar[bool] = False
 
-    weights: str
+    weights: str | Path
     name: str = "the ONNX model"
     training_set: str = "not known"
     license: str = "not known"
-    channels: str = "rgb"
-    mean: list[float] = field(default_factory=lambda: [127.5])
-    std: list[float] = field(default_factory=lambda: [127.5])
+    channels: Literal["rgb", "bgr"] = "rgb"
+    mean: Annotated[list[float], AS_LIST] = field(default_factory=lambda: [127.5])
+    std: Annotated[list[PositiveFloat], AS_LIST] = field(default_factory=lambda: [127.5])
     output: str | None = None
-    crop: Crop = field(default_factory=lambda: Crop(112, 112, "five_points"))
+    crop: Crop = Crop(112, 112, "five_points")
 
     def __post_init__(self) -> None:
-        require_choice("matcher.channels", self.channels, ["rgb", "bgr"])
         require(
-            {np.size(self.mean), np.size(self.std)} <= {1, 3} and np.min(self.std) > 0,
-            "matcher.mean and matcher.std take one value or three, and std must be above 0.",
+            {len(self.mean), len(self.std)} <= {1, 3},
+            "matcher.mean and matcher.std take one value or three.",
         )
 
     def prepared(self, cache: Cache, device: str) -> Self:
-        path = self._located(cache)
+        path = find_weights(self.weights, cache, releases={SFACE.url: SFACE})
         if self.may_scale_itself and self.mean == self.std == [127.5] and scales_its_input(path):
-            return replace(self, weights=str(path), mean=[0.0], std=[1.0])
-        return replace(self, weights=str(path))
+            return replace(self, weights=path, mean=[0.0], std=[1.0])
+        return replace(self, weights=path)
 
     def card(self) -> Card:
         return Card(self.name, self.training_set, self.license, self._digest)
@@ -180,27 +197,17 @@ class Onnx(ImageMatcher, VectorMatcher):
     def _digest(self) -> str:
         return model_digest(Path(self.weights))
 
-    def _located(self, cache: Cache) -> Path:
-        if not str(self.weights).startswith(HUB):
-            path = Path(self.weights).expanduser()
-            require(
-                path.is_file(),
-                f"matcher.weights={self.weights} is not a file, nor {HUB}OWNER/MODEL/FILE.",
-            )
-            return path
-        advice = "pass matcher.weights=FILE"
-        path = from_hub(self.weights, cache.folder("downloads"), otherwise=advice)
-        if expected := CHECKSUMS.get(self.weights):
-            require(
-                file_digest(path) == expected,
-                f"{path} is not the published model: its checksum differs. Delete it, or {advice}.",
-            )
-        return path
 
-
-@dataclass(frozen=True)
+@settings("matcher")
 class ArcFace(Onnx):
-    """InsightFace's files. Those converted from MXNet scale the pixels themselves."""
+    """An `Onnx` with one of InsightFace's files, such as `w600k_r50.onnx`, as `weights`.
+
+    If the graph scales the pixels itself, as those from MXNet do, `mean` becomes 0 and `std` 1.
+
+    Example:
+        >>> faceage.ArcFace("w600k_r50.onnx").license
+        'non-commercial research only'
+    """
 
     may_scale_itself: ClassVar[bool] = True
 
@@ -208,17 +215,31 @@ class ArcFace(Onnx):
     license: str = "non-commercial research only"
 
 
-@dataclass(frozen=True)
+@settings("matcher")
 class AuraFace(ArcFace):
-    weights: str = "hf://fal/AuraFace-v1/glintr100.onnx"
+    """An `Onnx` with fal's openly licensed ArcFace model, which is downloaded once.
+
+    Example:
+        >>> faceage.AuraFace().license
+        'Apache-2.0'
+    """
+
+    weights: str | Path = "hf://fal/AuraFace-v1/glintr100.onnx"
     name: str = "AuraFace"
     license: str = "Apache-2.0"
 
 
-@dataclass(frozen=True)
+@settings("matcher")
 class SFace(Onnx):
-    weights: str = "hf://opencv/face_recognition_sface/face_recognition_sface_2021dec.onnx"
+    """An `Onnx` with OpenCV's SFace model, which is downloaded once and takes raw pixels.
+
+    Example:
+        >>> faceage.SFace().std
+        [1.0]
+    """
+
+    weights: str | Path = SFACE.url
     name: str = "SFace"
     license: str = "Apache-2.0"
-    mean: list[float] = field(default_factory=lambda: [0.0])
-    std: list[float] = field(default_factory=lambda: [1.0])
+    mean: Annotated[list[float], AS_LIST] = field(default_factory=lambda: [0.0])
+    std: Annotated[list[PositiveFloat], AS_LIST] = field(default_factory=lambda: [1.0])

@@ -1,12 +1,12 @@
 """Own-race bias (ORB, not OpenCV's keypoints), with one PCA space per group: `matcher=orb`."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from pydantic import PositiveInt
 from scipy.spatial.distance import cdist
 
 from faceage.errors import require
@@ -14,6 +14,7 @@ from faceage.faces.crop import Crop
 from faceage.matchers.contract import Card, VectorMatcher
 from faceage.matchers.pca import Pixels, Subspace, euclidean_vectors, negative_distance
 from faceage.matchers.trainable import TrainableMatcher, TrainingSet
+from faceage.settings import settings
 
 
 def subject_groups(images: pd.DataFrame) -> pd.Series:
@@ -49,23 +50,31 @@ def chosen_groups(labels: pd.Series, wanted: list[str] | None, key: str) -> list
 UNROUTED = -1
 
 
-@dataclass(frozen=True)
+@settings("router")
 class Routing:
-    """Exemplars per group, the components kept of their space, and the neighbors that vote.
+    """How a probe is sent to a group's space: by a vote of the exemplar faces nearest to it.
 
     n exemplars span n - 1 dimensions, so their covariance over the pixels is singular. Inverting
     it in all n - 1 would put every exemplar equally far from every other. It is therefore cut to
     its leading `components`, where it is diagonal and well conditioned.
+
+    Args:
+        exemplars: How many faces stand for each group.
+        components: How many principal components of the exemplars the distance uses.
+        neighbors: How many of the nearest exemplars vote.
+
+    Example:
+        >>> faceage.Routing(neighbors=1)
+        Routing(exemplars=15, components=10, neighbors=1)
     """
 
-    exemplars: int = 15
-    components: int = 10
-    neighbors: int = 5
+    exemplars: PositiveInt = 15
+    components: PositiveInt = 10
+    neighbors: PositiveInt = 5
 
     def __post_init__(self) -> None:
-        require(self.components >= 1, "router.components must be at least 1.")
         require(
-            1 <= self.neighbors <= self.exemplars,
+            self.neighbors <= self.exemplars,
             f"router.neighbors must be from 1 to router.exemplars, which is {self.exemplars}.",
         )
 
@@ -125,26 +134,37 @@ SCALE_FMR = 0.01  # every space has this FMR on its training impostors at a scor
 SCALE_PROBES = 1000  # per space, at most
 
 
-@dataclass(frozen=True)
+@settings("matcher")
 class OwnRaceBias(TrainableMatcher, VectorMatcher):
-    """A probe is routed to one group's space, where the score is minus the scaled distance.
+    """Ricanek et al.'s own-race-bias matcher, with one PCA space for each value of `race`.
 
-    A template is the face's coordinates in the router's space and then in every group's. It holds
+    A probe is routed to one group's space, where the score is minus the scaled distance. A
+    template is the face's coordinates in the router's space and then in every group's. It holds
     no route: that is worked out when the template is used as a probe, and is not kept.
+
+    Args:
+        groups: The values of `race` to train on; by default all.
+        components: How many principal components each group's space keeps.
+        max_training_images: The most images to fit on, per group.
+        router: How a probe is sent to a group's space.
+        crop: The size and alignment of the face's crop.
+        pixels: How a crop becomes a vector of gray values.
+
+    Example:
+        >>> faceage.OwnRaceBias(groups=["A", "B"], components=20).symmetric
+        False
     """
 
     kind = "orb"
-    thread_safe = True
     learned_with = ("components", "router", "crop", "pixels")
     symmetric = False
 
-    weights: Path | None = None
     groups: list[str] | None = None
-    components: int = 50
-    max_training_images: int = 2500  # per group
-    router: Routing = field(default_factory=Routing)
-    crop: Crop = field(default_factory=lambda: Crop(100, 110, "eyes"))
-    pixels: Pixels = field(default_factory=lambda: Pixels("stretch"))
+    components: PositiveInt = 50
+    max_training_images: PositiveInt = 2500
+    router: Routing = Routing()
+    crop: Crop = Crop(100, 110, "eyes")
+    pixels: Pixels = Pixels("stretch")
 
     def card(self) -> Card:
         return replace(super().card(), name="own-race-bias PCA")
@@ -203,10 +223,10 @@ class OwnRaceBias(TrainableMatcher, VectorMatcher):
     def vectors(self, templates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A reference holds every space's block, and a probe is zero outside its route's."""
         scales = self.arrays["scales"]
-        steering, rest = np.hsplit(templates, [self._router.exemplars.shape[2]])
-        routes = self._router.by_neighbors(steering, self.router.neighbors)
+        in_router, in_groups = np.hsplit(templates, [self._router.exemplars.shape[2]])
+        routes = self._router.by_neighbors(in_router, self.router.neighbors)
         references, probes = [], []
-        for route, points in enumerate(np.hsplit(rest, len(scales))):
+        for route, points in enumerate(np.hsplit(in_groups, len(scales))):
             reference, probe = euclidean_vectors(points / scales[route])
             references.append(reference)
             probes.append(probe * (routes == route)[:, None])

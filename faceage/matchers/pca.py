@@ -1,12 +1,13 @@
 """What the PCA matchers share: gray pixel vectors, a PCA space, and distance in it."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import cv2
 import numpy as np
 
 from faceage.errors import require
-from faceage.settings import require_choice
+from faceage.settings import settings
 
 
 def _stretch(gray: np.ndarray) -> np.ndarray:
@@ -24,15 +25,21 @@ def _equalize(gray: np.ndarray) -> np.ndarray:
 CONTRASTS = {"equalize": _equalize, "stretch": _stretch, "none": lambda gray: gray / 255}
 
 
-@dataclass(frozen=True)
+@settings("pixels")
 class Pixels:
-    """Gray values, inside the crop's inscribed oval if `oval`, with their contrast normalized."""
+    """How a crop becomes the vector of gray values that PCA reads.
 
-    contrast: str = "equalize"
+    Args:
+        contrast: `equalize` each crop's histogram, `stretch` it from black to white, or `none`.
+        oval: Keep only the pixels inside the oval that fits the crop.
+
+    Example:
+        >>> faceage.Pixels(oval=False).vectors(np.zeros((2, 11, 10, 3), np.uint8)).shape
+        (2, 110)
+    """
+
+    contrast: Literal["equalize", "stretch", "none"] = "equalize"
     oval: bool = True
-
-    def __post_init__(self) -> None:
-        require_choice("pixels.contrast", self.contrast, CONTRASTS)
 
     def mask(self, height: int, width: int) -> np.ndarray:
         """Which pixels are kept."""
@@ -57,7 +64,10 @@ EXACT_UP_TO = 1000  # images; beyond it a full SVD is slow, and seeded power ite
 
 @dataclass(frozen=True)
 class Subspace:
-    """The mean (d,), the leading axes (k, d), and the sample variance (k,) along each."""
+    """The mean (d,), the leading axes (k, d), and the sample variance (k,) along each.
+
+    The fields' names are those of the arrays in a saved model.
+    """
 
     mean: np.ndarray
     axes: np.ndarray
@@ -65,6 +75,7 @@ class Subspace:
 
     @classmethod
     def fit(cls, vectors: np.ndarray, components: int, seed: int = 0) -> "Subspace":
+        """The principal components of the rows of `vectors`."""
         from sklearn.decomposition import PCA
 
         require(
@@ -78,12 +89,13 @@ class Subspace:
             pca.set_params(random_state=seed).fit(vectors)
         variances = pca.explained_variance_
         require(
-            variances[-1] > 1e-9 * variances[0],
+            variances[-1] > 1e-9 * variances[0],  # a smaller one is rounding error
             f"The training images differ in fewer than {components} ways. Are they copies?",
         )
         return cls(pca.mean_, pca.components_, variances)
 
     def project(self, vectors: np.ndarray) -> np.ndarray:
+        """The coordinates (..., k) of vectors (..., d)."""
         return (vectors - self.mean) @ self.axes.T
 
 
@@ -94,4 +106,5 @@ def euclidean_vectors(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def negative_distance(products: np.ndarray) -> np.ndarray:
+    """Minus the distance, from the dot products of `euclidean_vectors`."""
     return -np.sqrt(np.maximum(-products, 0))

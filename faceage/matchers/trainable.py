@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -15,32 +15,33 @@ from faceage.datasets.dataset import Population
 from faceage.devices import Devices
 from faceage.errors import require
 from faceage.matchers.contract import Card, ImageMatcher
+from faceage.settings import settings
 from faceage.storage.atomic import naming_damage
 from faceage.storage.cache import Cache
 from faceage.storage.keys import settings_digest
-from faceage.storage.weights import SavedModel
+from faceage.storage.weights import ModelRecord, SavedModel
 
-SHORT = 20  # hex digits of a remembered digest
+DIGITS = 20  # of a saved digest: 80 bits, so that two never collide
 ANY_POPULATION = ""
 ANSWERS = ["same", "different"]  # of `training_ids`
 
 
-def remember(images: pd.DataFrame, population: Population) -> dict[str, Any]:
+def _training_digests(images: pd.DataFrame, population: Population) -> ModelRecord:
     """The entries of a saved matcher's record that `TrainingSubjects` reads."""
     subjects = images["subject"].drop_duplicates()
     return {
         "subjects": sorted(_digests(subjects, population.name)),
         "ids": sorted(_digests(subjects, ANY_POPULATION)),
         "population_from": population.origin,
-        "images": sorted(set(images["digest"].str[:SHORT])),
+        "images": sorted(set(images["digest"].str[:DIGITS])),
     }
 
 
 @dataclass(frozen=True)
 class TrainingSubjects:
-    """Those of the matcher that is saved in `folder` with this `record`."""
+    """Who a saved matcher was trained on, known by the digests in its `record`."""
 
-    record: dict[str, Any]
+    record: ModelRecord
     folder: Path
 
     def among(self, images: pd.DataFrame, population: Population, answer: str | None) -> pd.Series:
@@ -50,7 +51,7 @@ class TrainingSubjects:
         people in both data sets, which the user's `answer` may say. If nothing says, this raises.
         """
         subjects = images["subject"]
-        shared_photograph = images["digest"].str[:SHORT].isin(self.record["images"])
+        shared_photograph = images["digest"].str[:DIGITS].isin(self.record["images"])
         by_photograph = shared_photograph.groupby(subjects).transform("any")
         same_population = _digests(subjects, population.name).isin(self.record["subjects"])
         by_id = same_population | self._has_id(subjects)
@@ -63,10 +64,11 @@ class TrainingSubjects:
         if (by_id & by_photograph).any():  # one ID with one photograph in both: the IDs are shared
             return by_photograph | by_id
         shared = sorted(subjects[by_id].unique())
+        examples = [*shared[:3], "..."] if len(shared) > 3 else shared
         require(
             not shared,
             f"The matcher was trained on {len(shared):,} of these subject IDs "
-            f"({', '.join(shared[:3])}{', ...' if len(shared) > 3 else ''}), and nothing says "
+            f"({', '.join(examples)}), and nothing says "
             "whether they are the same people. If they are, pass training_ids=same to leave them "
             "out. If the IDs only coincide, pass training_ids=different.",
         )
@@ -103,7 +105,7 @@ class TrainingSubjects:
 
 
 def _digests(subjects: pd.Series, population: str) -> pd.Series:
-    return subjects.map({s: settings_digest(population, s)[:SHORT] for s in subjects.unique()})
+    return subjects.map({s: settings_digest(population, s)[:DIGITS] for s in subjects.unique()})
 
 
 @dataclass(frozen=True)
@@ -125,14 +127,21 @@ class TrainingSet:
     once_saved: list[Callable[[], object]] | None = None
 
 
+@settings("matcher")
 class TrainableMatcher(ImageMatcher):
-    """`weights` is the folder that `fit` wrote, or None before fitting."""
+    """The base of a matcher that is fitted on the user's images, and saved in a folder.
 
-    kind: ClassVar[str]
+    Args:
+        weights: A folder from `faceage train`. With none, it is fitted on `train_share` first.
+    """
+
+    thread_safe = True  # an extractor only reads what was learned
+    kind: ClassVar[str]  # its name in `model.json`
     learned_with: ClassVar[tuple[str, ...]]  # settings that belong to the weights from then on
     recorded: ClassVar[tuple[str, ...]] = ("training_set", "subjects", "images")  # in `model.json`
     distributed: ClassVar[bool] = False  # it trains on several devices
-    weights: Path | None
+
+    weights: str | Path | None = None
 
     def learn(self, training: TrainingSet) -> dict[str, np.ndarray]:
         """The arrays to save. A matcher defines this, or else its own `fit`."""
@@ -142,7 +151,7 @@ class TrainableMatcher(ImageMatcher):
         """All that fitting depends on, besides the training set."""
         return self.identity()
 
-    def results(self) -> dict[str, Any]:
+    def results(self) -> ModelRecord:
         """What fitting measured. `validation`, if it has one, is higher for a better matcher."""
         return {"validation": None}
 
@@ -159,26 +168,26 @@ class TrainableMatcher(ImageMatcher):
         self, arrays: dict[str, np.ndarray], training: TrainingSet, folder: Path, **facts: Any
     ) -> None:
         """Write the arrays, with the settings, any more facts, and who was trained on."""
-        images, settings = training.images, asdict(cast(Any, self))
+        images = training.images
         record = {
-            "settings": {name: settings[name] for name in self.learned_with},
+            "settings": self._learned(),
             **facts,
             "training_set": f"{images['subject'].nunique():,} subjects of {training.name}",
-            **remember(images, training.population),
+            **_training_digests(images, training.population),
         }
         SavedModel(folder, self.kind).write(record, arrays)
 
-    def with_weights(self, folder: Path) -> Self:
+    def with_weights(self, folder: str | Path) -> Self:
         """This matcher with a folder's weights, and the settings that they were learned with."""
-        folder, matcher = Path(folder).expanduser(), cast(Any, self)
-        record, settings = SavedModel(folder, self.kind).record(), {"weights": folder}
+        folder = Path(folder).expanduser()
+        record, learned = SavedModel(folder, self.kind).record(), {}
         with naming_damage(folder):
             if lacking := [key for key in self.recorded if key not in record]:
                 raise KeyError(lacking[0])
             for name in self.learned_with:
                 own, value = getattr(self, name), record["settings"][name]
-                settings[name] = replace(own, **value) if isinstance(value, dict) else value
-        return replace(matcher, **settings)
+                learned[name] = replace(own, **value) if isinstance(value, dict) else value
+        return replace(self, weights=folder, **learned)
 
     def prepared(self, cache: Cache, device: str) -> Self:
         self.require_agreement()
@@ -206,10 +215,13 @@ class TrainableMatcher(ImageMatcher):
         """This matcher as it would be if the user had set nothing."""
         return type(self)()
 
-    def learned_settings(self) -> dict[str, Any]:
-        """The settings that belong to the weights, under dotted keys."""
-        settings = asdict(cast(Any, self))
-        return _flattened({name: settings[name] for name in self.learned_with})
+    def learned_settings(self) -> dict[str, object]:
+        """The settings that belong to the weights, under dotted keys such as `crop.width`."""
+        return _flattened(self._learned())
+
+    def _learned(self) -> ModelRecord:
+        values = asdict(self)
+        return {name: values[name] for name in self.learned_with}
 
     def has_seen(
         self, images: pd.DataFrame, population: Population, training_ids: str | None = None
@@ -223,11 +235,13 @@ class TrainableMatcher(ImageMatcher):
         return Card(self.kind, record["training_set"], "that of its training set", record["sha256"])
 
     @cached_property
-    def record(self) -> dict[str, Any]:
+    def record(self) -> ModelRecord:
+        """The saved `model.json`."""
         return self._saved.record()
 
     @cached_property
     def arrays(self) -> dict[str, np.ndarray]:
+        """The saved arrays, as `learn` returned them."""
         return self._saved.arrays()
 
     @property
@@ -236,10 +250,9 @@ class TrainableMatcher(ImageMatcher):
         return SavedModel(Path(str(self.weights)), self.kind)
 
 
-def _flattened(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested settings under dotted keys, such as `crop.width`."""
-    flat: dict[str, Any] = {}
-    for name, value in settings.items():
+def _flattened(nested: ModelRecord, prefix: str = "") -> dict[str, object]:
+    flat: dict[str, object] = {}
+    for name, value in nested.items():
         if isinstance(value, dict):
             flat |= _flattened(value, f"{prefix}{name}.")
         else:

@@ -3,9 +3,7 @@
 import torch
 from torch import nn
 
-from faceage.errors import require
-
-SIDE = 112
+SIDE = 112  # of IResNet's input, in pixels
 WIDTHS = (64, 128, 256, 512)
 # Residual units per stage. CVLface's "ir101" is the network that ArcFace calls depth 100.
 UNITS = {
@@ -17,24 +15,28 @@ UNITS = {
 }
 
 
+def iresnet_depth(units: int) -> int | None:
+    """The depth of the IResNet that has so many residual units, if there is one."""
+    return next((depth for depth, stages in UNITS.items() if sum(stages) == units), None)
+
+
 class IResNet(nn.Module):
     """From RGB (n, 3, 112, 112) in -1 to 1, to embeddings (n, 512) that are not of unit length."""
 
     def __init__(self, depth: int = 18) -> None:
         super().__init__()
-        require(depth in UNITS, f"IResNet has no depth {depth}; choose from {list(UNITS)}.")
-        units, before = [], WIDTHS[0]
+        units, in_width = [], WIDTHS[0]
         for width, number in zip(WIDTHS, UNITS[depth], strict=True):
             for stride in [2] + [1] * (number - 1):
-                units.append(_Unit(before, width, stride))
-                before = width
+                units.append(_Unit(in_width, width, stride))
+                in_width = width
         self.input_layer = nn.Sequential(*_normalized_conv(3, WIDTHS[0]), nn.PReLU(WIDTHS[0]))
         self.body = nn.Sequential(*units)
         self.output_layer = nn.Sequential(
-            nn.BatchNorm2d(before),
+            nn.BatchNorm2d(in_width),
             nn.Dropout(0.4),
             nn.Flatten(),
-            nn.Linear(before * (SIDE >> len(WIDTHS)) ** 2, 512),
+            nn.Linear(in_width * (SIDE >> len(WIDTHS)) ** 2, 512),
             nn.BatchNorm1d(512, affine=False),
         )
 
@@ -43,27 +45,29 @@ class IResNet(nn.Module):
 
 
 class _Unit(nn.Module):
-    def __init__(self, before: int, width: int, stride: int) -> None:
+    def __init__(self, in_width: int, width: int, stride: int) -> None:
         super().__init__()
         self.res_layer = nn.Sequential(
-            nn.BatchNorm2d(before),
-            *_normalized_conv(before, width),
+            nn.BatchNorm2d(in_width),
+            *_normalized_conv(in_width, width),
             nn.PReLU(width),
             *_normalized_conv(width, width, stride=stride),
         )
         # InsightFace's variant convolves wherever it strides; this one only where it widens.
         self.shortcut_layer = (
             nn.MaxPool2d(1, stride)
-            if before == width
-            else nn.Sequential(*_normalized_conv(before, width, 1, stride))
+            if in_width == width
+            else nn.Sequential(*_normalized_conv(in_width, width, 1, stride))
         )
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
         return self.res_layer(features) + self.shortcut_layer(features)
 
 
-def _normalized_conv(before: int, width: int, kernel: int = 3, stride: int = 1) -> list[nn.Module]:
-    conv = nn.Conv2d(before, width, kernel, stride, kernel // 2, bias=False)
+def _normalized_conv(
+    in_width: int, width: int, kernel: int = 3, stride: int = 1
+) -> list[nn.Module]:
+    conv = nn.Conv2d(in_width, width, kernel, stride, kernel // 2, bias=False)
     nn.init.kaiming_normal_(conv.weight, mode="fan_out")
     return [conv, nn.BatchNorm2d(width)]
 
@@ -80,7 +84,7 @@ class SmallNet(nn.Sequential):
 
     def __init__(self) -> None:
         super().__init__()
-        self.body = nn.Sequential(_block(3, 16, 2), _block(16, 32, 2), _block(32, 64, 2))
+        self.body = nn.Sequential(_block(3, 16), _block(16, 32), _block(32, 64))
         self.output = nn.Sequential(
             nn.Conv2d(64, CHANNELS, 1, bias=False),
             nn.AdaptiveAvgPool2d(GRID),
@@ -89,6 +93,6 @@ class SmallNet(nn.Sequential):
         )
 
 
-def _block(before: int, width: int, stride: int) -> nn.Module:
-    conv = nn.Conv2d(before, width, 3, stride, 1, bias=False)
+def _block(in_width: int, width: int) -> nn.Module:
+    conv = nn.Conv2d(in_width, width, 3, stride=2, padding=1, bias=False)
     return nn.Sequential(conv, nn.BatchNorm2d(width), nn.ReLU(inplace=True))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -45,6 +45,13 @@ def succeeds(trial: Callable[[], object]) -> bool:
         return False
 
 
+def fast_precision(device: str) -> Literal["float32", "bfloat16", "float16"]:
+    """The precision in which this device runs a network fastest."""
+    if torch.device(device).type != "cpu":
+        return "float16"
+    return "bfloat16" if succeeds(lambda: torch.cpu._is_avx512_bf16_supported()) else "float32"
+
+
 def with_fast_pooling(module: nn.Module) -> nn.Module:
     """Replace the module's own unpadded `MaxPool2d` children, with the same results."""
     for name, child in module.named_children():
@@ -61,7 +68,8 @@ class _Pool(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         for axis in (2, 3):
-            count = 1 + (x.shape[axis] - self.size + self.ceil * (self.stride - 1)) // self.stride
+            overhang = self.stride - 1 if self.ceil else 0
+            count = 1 + (x.shape[axis] - self.size + overhang) // self.stride
             before = (slice(None),) * axis
             first, *others = (
                 x[*before, at :: self.stride][*before, :count] for at in range(self.size)
@@ -78,7 +86,6 @@ USUAL_BATCH = 16  # the weights are laid out for it, and work for any
 
 def can_fuse(dtype: torch.dtype) -> bool:
     """Whether this torch fuses one of the network's blocks on this CPU, with the same result."""
-
     from facenet_pytorch.models.inception_resnet_v1 import Block35
 
     @torch.inference_mode()

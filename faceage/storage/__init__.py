@@ -1,1 +1,1 @@
-"""What faceage keeps on disk between runs: the cache and downloaded files."""
+"""What faceage keeps on disk: the cache and its keys, weights, and the run folder."""

@@ -29,22 +29,22 @@ from faceage.storage.keys import EXTRACTION_LIBRARIES, settings_digest, versions
 class RowCache:
     """The results of one computation under one choice of settings, as rows by image digest.
 
-    Each write adds a file and none is ever changed, so runs share a shelf without locks.
+    Each write adds a file and none is ever changed, so runs share the folder without locks.
     """
 
     folder: Path
 
     def read(self, digests: set[str]) -> dict[str, np.ndarray]:
         """The rows that are here. A damaged file is deleted, so its rows are computed again."""
-        found: dict[str, np.ndarray] = {}
+        rows: dict[str, np.ndarray] = {}
         for path in sorted(self.folder.glob("*.npz")):
             try:
-                found |= _rows_in(path, digests)
+                rows |= _rows_in(path, digests)
             except Exception:  # a damaged zip file raises errors of many types
                 if is_sealed(path):
                     raise
                 path.unlink(missing_ok=True)
-        return found
+        return rows
 
     def write(self, rows: dict[str, np.ndarray]) -> None:
         """Add rows that have one shape and dtype."""

@@ -1,8 +1,8 @@
 """Find and fetch published weights, and keep the weights that faceage trains."""
 
-import hashlib
 import json
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,29 +14,90 @@ from safetensors.numpy import load, save
 from faceage import __version__
 from faceage.errors import FaceageError, require
 from faceage.progress import working
-from faceage.storage.atomic import atomic, make_private, naming_damage
+from faceage.storage.atomic import make_private, naming_a_full_disk, naming_damage
+from faceage.storage.cache import Cache
 from faceage.storage.keys import file_digest, settings_digest
 
 HUB = "hf://"
 
 
-def download(url: str, target: Path, *, checksum: str, otherwise: str) -> Path:
-    """Return `target`, fetched from `url` if it is absent.
+@dataclass(frozen=True)
+class Release:
+    """A published file of weights, at a web address or at `hf://OWNER/MODEL/FILE`."""
 
-    The file must have the `checksum`, such as `sha256:HEX`, whether fetched or put there by hand.
-    `otherwise` names the setting that takes the user's own copy.
+    url: str
+    sha256: str
+    training_set: str = "not known"
+
+    @property
+    def file(self) -> str:
+        """The file's own name."""
+        return self.url.rpartition("/")[2]
+
+
+def find_weights(
+    weights: str | Path,
+    cache: Cache | None,
+    *,
+    key: str = "matcher.weights",
+    releases: Mapping[str, Release] = {},
+    file: str | None = None,
+    advice: str | None = None,
+) -> Path:
+    """The local file that a setting stands for, downloaded once if need be.
+
+    Args:
+        weights: A file, a folder, one of `releases`, or `hf://OWNER/MODEL/FILE`.
+        cache: Where downloads are kept, or None for the default cache.
+        key: The setting's name, for the messages.
+        releases: The published files that a name stands for. Their checksums are verified.
+        file: The file to take from a folder or from `hf://OWNER/MODEL`.
+        advice: What to tell a user whose file is missing, in place of the accepted forms.
     """
-    try:
-        if target.exists():
-            _verify(target, checksum)
-        else:
-            from pooch import HTTPDownloader
+    release, otherwise = releases.get(str(weights)), f"pass {key}=FILE"
+    address = release.url if release else str(weights)
+    if release or address.startswith(HUB):
+        downloads = (cache or Cache.at(None)).folder("downloads")
+        if release and not address.startswith(HUB):
+            checksum = f"sha256:{release.sha256}"
+            return download(
+                address, downloads / release.file, checksum=checksum, otherwise=otherwise
+            )
+        path = _from_hub(address, file, downloads, otherwise)
+        require(
+            not release or file_digest(path) == release.sha256,
+            f"{path} is not the published model: its checksum differs. Delete it, or {otherwise}.",
+        )
+        return path
 
-            with atomic(target) as draft, working(f"Downloading {target.name}"):
-                HTTPDownloader()(url, str(draft), None)
-                _verify(draft, checksum)
-    except (OSError, FaceageError) as error:
-        cause = error if isinstance(error, FaceageError) else type(error).__name__
+    path = Path(weights).expanduser()
+    if path.is_dir() and file:
+        path /= file
+    require(
+        not path.is_dir(),
+        f"{key}={weights} is a folder. If faceage train wrote it, name its matcher too, as in "
+        "matcher=cnn.",
+    )
+    forms = ["a file", f"a folder with {file}"] if file else ["a file"]
+    forms += [name for name in releases if not name.startswith(HUB)]
+    advice = advice or f"Give {', '.join(forms)}, or {HUB}OWNER/MODEL/FILE."
+    require(path.is_file(), f"{key}: {path} is not a file. {advice}")
+    return path
+
+
+def download(url: str, target: Path, *, checksum: str, otherwise: str) -> Path:
+    """Return `target`, fetched from `url` unless it is there with the right checksum.
+
+    `checksum` is such as `sha256:HEX`. `otherwise` says how users can give their own copy.
+    """
+    import pooch
+
+    try:
+        with naming_a_full_disk(target.parent):
+            pooch.retrieve(url, checksum, target.name, target.parent)
+    except (OSError, ValueError) as error:
+        is_wrong = target.exists() or not isinstance(error, OSError)
+        cause = "its checksum is wrong" if is_wrong else type(error).__name__
         raise FaceageError(
             f"Could not get {target.name} ({cause}).\n"
             f"Fetch {url}\nand save it as {target}\nor {otherwise}."
@@ -44,13 +105,27 @@ def download(url: str, target: Path, *, checksum: str, otherwise: str) -> Path:
     return target
 
 
-def from_hub(address: str, folder: Path, *, otherwise: str) -> Path:
-    """The file `hf://OWNER/MODEL/FILE`, kept in `folder`.
+def _from_hub(address: str, default_file: str | None, folder: Path, otherwise: str) -> Path:
+    """A copy in `folder` is used without asking the hub, so a study's weights never change."""
+    from huggingface_hub import hf_hub_download
 
-    A copy that is already there is used without asking the hub, so a study's weights never change
-    under it.
-    """
-    path = _hub_file(address, folder, otherwise)
+    parts = address.removeprefix(HUB).split("/", 2)
+    if len(parts) == 2 and default_file:
+        parts.append(default_file)
+    require(len(parts) == 3 and all(parts), f"{address} is not of the form {HUB}OWNER/MODEL/FILE.")
+    model, file, path = "/".join(parts[:2]), parts[2], None
+    try:
+        with suppress(FileNotFoundError):
+            path = Path(hf_hub_download(model, file, cache_dir=folder, local_files_only=True))
+        if path is None:
+            with working(f"Downloading {model}"):
+                path = Path(hf_hub_download(model, file, cache_dir=folder))
+    except Exception as error:  # which library's errors these are depends on the hub's version
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise FaceageError(
+            f"Could not get {file} ({cause}).\n"
+            f"Fetch it from https://huggingface.co/{model}\nand {otherwise}."
+        ) from error
     stored = path.resolve()  # the hub keeps a large file under the name of its SHA-256
     require(
         not re.fullmatch("[0-9a-f]{64}", stored.name) or file_digest(stored) == stored.name,
@@ -59,45 +134,21 @@ def from_hub(address: str, folder: Path, *, otherwise: str) -> Path:
     return path
 
 
-def _verify(path: Path, checksum: str) -> None:
-    algorithm, _, expected = checksum.partition(":")
-    with path.open("rb") as file:
-        digest = hashlib.file_digest(file, lambda: hashlib.new(algorithm, usedforsecurity=False))
-    require(digest.hexdigest() == expected, "its checksum is wrong")
-
-
-def _hub_file(address: str, folder: Path, otherwise: str) -> Path:
-    from huggingface_hub import hf_hub_download
-
-    parts = address.removeprefix(HUB).split("/", 2)
-    require(len(parts) == 3 and all(parts), f"{address} is not of the form {HUB}OWNER/MODEL/FILE.")
-    model, file = "/".join(parts[:2]), parts[2]
-    try:
-        with suppress(FileNotFoundError):
-            return Path(hf_hub_download(model, file, cache_dir=folder, local_files_only=True))
-        with working(f"Downloading {model}"):
-            return Path(hf_hub_download(model, file, cache_dir=folder))
-    except Exception as error:  # which library's errors these are depends on the hub's version
-        cause = str(error.__cause__ or error).strip().partition("\n")[0]
-        raise FaceageError(
-            f"Could not get {file} ({cause}).\n"
-            f"Fetch it from https://huggingface.co/{model}\nand {otherwise}."
-        ) from error
-
-
 FORMAT = 1
 RECORD, ARRAYS = "model.json", "weights.safetensors"
 OWN_DIGEST = "record_sha256"
+ModelRecord = dict[str, Any]  # the content of `model.json`, or a part of it
 
 
 @dataclass(frozen=True)
 class SavedModel:
-    """A trained model of some `kind`, in a folder."""
+    """A folder with a trained model's arrays and their record. `kind` is such as `cnn`."""
 
     folder: Path
     kind: str
 
-    def write(self, record: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+    def write(self, record: ModelRecord, arrays: dict[str, np.ndarray]) -> None:
+        """Save both, with their checksums, for the owner alone to read."""
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
         (self.folder / ARRAYS).write_bytes(save(contiguous))
@@ -108,7 +159,7 @@ class SavedModel:
         for name in (ARRAYS, RECORD):
             make_private(self.folder / name)
 
-    def record(self) -> dict[str, Any]:
+    def record(self) -> ModelRecord:
         """The JSON part, once the whole folder is known to be sound."""
         require(
             (self.folder / RECORD).is_file(),
@@ -130,5 +181,6 @@ class SavedModel:
         return record
 
     def arrays(self) -> dict[str, np.ndarray]:
+        """The weights, by name."""
         with naming_damage(self.folder):
             return load((self.folder / ARRAYS).read_bytes())

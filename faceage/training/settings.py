@@ -8,7 +8,6 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from faceage.settings import Share, settings
 
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
-PRECISIONS = ["auto", "float32", "bfloat16", "float16"]
 PUBLISHED_MARGINS = {"arcface": 0.5, "cosface": 0.35, "adaface": 0.4}
 
 

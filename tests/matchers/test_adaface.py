@@ -9,9 +9,10 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from faceage.errors import FaceageError
-from faceage.matchers.adaface import AdaFace, load_iresnet
+from faceage.matchers.adaface import AdaFace
 from faceage.matchers.contract import unit
 from faceage.networks.architectures import IResNet
+from faceage.networks.loading import load_iresnet
 from faceage.storage.cache import Cache
 from faceage.storage.keys import settings_digest
 from tests.matchers.samples.adaface import random_folder

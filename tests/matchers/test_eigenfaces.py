@@ -14,7 +14,7 @@ from faceage.datasets.manifest import Manifest
 from faceage.errors import FaceageError
 from faceage.extraction.extractor import Faces
 from faceage.faces.crop import Crop
-from faceage.matchers.eigenfaces import METRICS, Eigenfaces
+from faceage.matchers.eigenfaces import Eigenfaces
 from faceage.matchers.pca import Pixels, Subspace
 from faceage.matchers.trainable import TrainingSet
 
@@ -25,7 +25,7 @@ def as_crops(gray):
     return np.repeat(gray[..., None], 3, axis=-1).astype(np.uint8)
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", ["mahalanobis_cosine", "cosine", "euclidean"])
 def test_scores_and_neighbors_agree_with_svd_and_scipy(metric, tmp_path):
     gray = np.random.default_rng(0).integers(256, size=(70, 11, 10))
     names = [str(number) for number in range(40)]

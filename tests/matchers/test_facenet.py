@@ -51,11 +51,11 @@ def test_default_embeddings_of_fgnet_match_plain_float32(real_data, real_weights
 def test_precision_is_not_reduced_where_the_result_would_not_hold(
     random_weights, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(network, "_fast_precision", lambda device: "bfloat16")
+    monkeypatch.setattr(network, "fast_precision", lambda device: "bfloat16")
     matcher = FaceNet(str(random_weights[1]))
-    monkeypatch.setattr(network, "FAITHFUL", 1 - 1e-6)
+    monkeypatch.setattr(network, "MIN_COSINE", 1 - 1e-6)
     assert matcher.prepared(Cache(tmp_path), "cpu").precision == "float32"
-    monkeypatch.setattr(network, "FAITHFUL", 0.0)
+    monkeypatch.setattr(network, "MIN_COSINE", 0.0)
     assert matcher.prepared(Cache(tmp_path), "cpu").precision == "bfloat16"
 
 

@@ -7,10 +7,9 @@ import pytest
 import torch
 
 from faceage.errors import FaceageError
-from faceage.matchers import onnx as backend
 from faceage.matchers.contract import unit
-from faceage.matchers.facenet import load_inception
 from faceage.matchers.onnx import ArcFace, Onnx, SFace
+from faceage.networks.loading import load_inception
 from faceage.results import Run
 from tests.matchers.samples import facenet
 from tests.matchers.samples.onnx import GRID, PROJECTION, tiny_model
@@ -55,6 +54,7 @@ def test_the_model_gets_the_pixels_that_it_expects(kind, model, settings, pixels
     np.testing.assert_allclose(matcher.extractor("cpu")(CROPS), by_numpy(pixels), atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_exported_facenet_gives_the_same_scores(faceage_command, few_photos, cache, tmp_path):
     weights = facenet.overrides(tmp_path)
@@ -106,7 +106,7 @@ def test_weights_kept_beside_the_model_are_in_the_fingerprint(file, tmp_path):
 
 def test_faults_name_their_fix(file, cache, tmp_path, monkeypatch):
     (page := tmp_path / "page.onnx").write_text("<html>Not found</html>")
-    monkeypatch.setattr(backend, "from_hub", lambda *_, **__: page)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: page)
     for matcher, message in [
         (Onnx("absent.onnx"), "is not a file"),
         (Onnx(str(page)), "cannot load"),

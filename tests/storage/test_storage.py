@@ -31,7 +31,9 @@ def server(tmp_path, monkeypatch):
         threading.Thread(target=site.serve_forever, args=(0.01,)).start()
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setattr(fgnet, "URL", f"http://127.0.0.1:{site.server_port}/FGNET.zip")
-        monkeypatch.setattr(facenet, "RELEASE_URL", f"http://127.0.0.1:{site.server_port}")
+        for name, release in facenet.RELEASES.items():
+            url = f"http://127.0.0.1:{site.server_port}/{release.file}"
+            monkeypatch.setitem(facenet.RELEASES, name, replace(release, url=url))
         yield folder
         site.shutdown()
 
