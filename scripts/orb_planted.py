@@ -12,8 +12,8 @@ import pandas as pd
 from PIL import Image
 
 from faceage.own_race.design import OrbDesign, make_draws, select, shuffled
-from faceage.own_race.findings import BLENDED, OWN, mean, rate
-from faceage.own_race.searches import PAPER, search
+from faceage.own_race.result import mean, rate
+from faceage.own_race.searches import BLENDED, OWN, PAPER, search
 
 SIDE, TRAITS, VISITS = 16, 30, 3
 NOISE, GROUP_GAP = 0.8, 8.0  # in SDs of a trait
@@ -56,11 +56,11 @@ def coverage(cohorts: int) -> pd.DataFrame:
         images, pixels = cohort(seed)
         pool = select(images, design).images
         for name, labeled in [("space", pool), ("space, shuffled", shuffled(pool, seed))]:
-            found = search(labeled, pixels.__getitem__, make_draws(labeled, design, seed), design)
-            gain = found.hits(OWN, design.rank) - found.hits(BLENDED, design.rank)
-            rows.append((name, *mean(gain, found.probes)))
+            searches = search(labeled, pixels.__getitem__, make_draws(labeled, design, seed), design)
+            gain = searches.hits(OWN, design.rank) - searches.hits(BLENDED, design.rank)
+            rows.append((name, *mean(gain, searches.probes)))
             if labeled is pool:
-                rows.append(("rate", *rate(found.hits(PAPER, design.rank), found.probes)))
+                rows.append(("rate", *rate(searches.hits(PAPER, design.rank), searches.probes)))
     table = pd.DataFrame(rows, columns=["estimate", "value", "low", "high"])
     truth = table.groupby("estimate")["value"].transform("mean")
     truth = truth.mask(table["estimate"] == "space, shuffled", 0)

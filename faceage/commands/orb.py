@@ -3,22 +3,18 @@
 from collections import Counter
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from faceage.datasets.dataset import Source, copies, with_statuses
 from faceage.errors import require
-from faceage.extraction.extractor import Extractor, Faces, Loader
+from faceage.extraction.extractor import Extractor
+from faceage.extraction.work import Faces, Loader
 from faceage.faces.decode import stop_if_most_fail
-from faceage.own_race.design import OrbDesign, make_draws, rows_used, select, shuffled, sizes
-from faceage.own_race.findings import findings
-from faceage.own_race.page import Context, results, write_experiment
-from faceage.own_race.searches import Vectors, search, trained_spaces
-from faceage.progress import Stopwatch
-from faceage.results import Report, Run, write_results, writing
-from faceage.settings import describe
+from faceage.own_race.design import OrbDesign, make_draws, select, shuffled, sizes
+from faceage.own_race.result import OwnRaceExperiment, tabulate
+from faceage.own_race.searches import pixel_vectors, search, trained_spaces
+from faceage.results import Report, Run, new_run
 from faceage.storage.cache import Cache
-from faceage.storage.output import claimed
 
 
 def orb(
@@ -28,22 +24,36 @@ def orb(
     report: Report = Report(),
     faces: Faces = Faces(),
     loader: Loader = Loader(),
-    out: Path | None = None,
-    cache: Path | None = None,
+    out: str | Path | None = None,
+    cache: str | Path | None = None,
     seed: int = 0,
     device: str = "auto",
-) -> Run:
-    """Run Ricanek et al.'s own-race-bias experiment with its controls, and write its run folder."""
-    config = describe(dict(locals()))
-    store, stopwatch = Cache.at(cache), Stopwatch()
-    require(not report.bob, "faceage orb exports no scores. Use faceage evaluate matcher=orb.")
-    require(seed >= 0, "seed cannot be negative.")
-    with claimed(out, "orb") as output:
-        with stopwatch("data"):
-            extractor = Extractor(data.load(store), store, faces, loader, device)
-            dataset = extractor.dataset
+) -> Run[OwnRaceExperiment]:
+    """Run Ricanek et al.'s own-race-bias experiment, with the controls that test its claim.
+
+    Args:
+        data: The images, with a `race` column. Dates and ages are optional.
+        orb: The design of the experiment. ORB is own-race bias, not OpenCV's keypoints.
+        report, faces, loader, out, cache, seed, device: As in `evaluate`.
+
+    Returns:
+        The saved run, whose `result` is an `OwnRaceExperiment`.
+
+    Example:
+        >>> sizes = {"test_subjects": 2, "training_subjects": 3, "components": 2, "rank": 1}
+        >>> design = faceage.OrbDesign(**sizes, draws=2, router=faceage.Routing(3, 2, 1))
+        >>> run = faceage.orb(faceage.Synthetic(10), orb=design, faces=faceage.Faces(cropped=True))
+        >>> run.result.effect("space")
+        Estimate(value=..., low=..., high=...)
+    """
+    with new_run("orb", locals()) as run:
+        require(not report.bob, "faceage orb exports no scores. Use faceage evaluate matcher=orb.")
+        require(seed >= 0, "seed cannot be negative.")
+        with run.timed("data"):
+            dataset = data.load(Cache.at(cache))
             select(dataset.images, orb)  # too few subjects are refused before detection
-        with stopwatch("faces"):
+        with run.timed("faces"):
+            extractor = Extractor(dataset, Cache.at(cache), faces, loader, device)
             status = pd.Series(extractor.run().faces["status"], dataset.images.index)
             stop_if_most_fail(Counter(status))
             repeats = copies(dataset.images, extractor.images["digest"].where(status == "ok"))
@@ -51,37 +61,24 @@ def orb(
             pool = select(dataset.images, orb, status != "ok")
             images = shuffled(pool.images, seed) if orb.shuffle_labels else pool.images
             draws = make_draws(images, orb, seed)
-            vectors = _vectors(extractor, rows_used(draws), orb)
-        with stopwatch("searches"):
+            vectors = pixel_vectors(extractor, draws, orb)
+        with run.timed("searches"):
             searches = search(images, vectors, draws, orb)
-        with stopwatch("analysis"):
-            found = findings(searches, orb)
-
-        with writing(output, config | {"device": extractor.device}) as draft:
-            with stopwatch("report"):
-                tested = searches.probes.groupby("group")["subject"].nunique()
-                shown = report.faces or dataset.synthetic
-                context = Context(
-                    orb,
-                    dataset.name,
-                    dataset.synthetic,
-                    faces,
-                    sizes(images).assign(tested=tested),
-                    pool.table(),
-                    int((status != "ok").sum()),
-                    trained_spaces(draws[0], vectors, orb.components) if shown else [],
-                )
-                summary = write_experiment(found, context, draft)
-                table = dataset.images[["path", "subject"]].assign(status=status)
-                table.assign(left_out=pool.reasons()).to_parquet(
-                    draft / "images.parquet", index=False
-                )
-            write_results(results(found, context) | {"seconds": stopwatch.seconds}, draft)
-        return Run(
-            output.folder, [*summary, *dataset.cautions(), *(fault.counted() for fault in faults)]
-        )
-
-
-def _vectors(extractor: Extractor, rows: pd.Index, design: OrbDesign) -> Vectors:
-    pixels = design.pixels.vectors(extractor.crops(design.crop, rows))
-    return lambda wanted: pixels[np.searchsorted(rows, wanted)]
+        with run.timed("analysis"):
+            tested = searches.probes.groupby("group")["subject"].nunique()
+            listing = dataset.images[["path", "subject"]].assign(status=status)
+            show_faces = report.faces or dataset.synthetic
+            experiment = OwnRaceExperiment(
+                **tabulate(searches, orb),
+                groups=sizes(images).assign(tested=tested).reset_index(),
+                selection=pool.table(),
+                images=listing.assign(left_out=pool.reasons()).reset_index(drop=True),
+                design=orb,
+                faces=faces,
+                data=dataset.name,
+                synthetic=dataset.synthetic,
+                data_cautions=[*dataset.cautions(), *(fault.counted() for fault in faults)],
+                spaces=trained_spaces(draws[0], vectors, orb.components) if show_faces else (),
+            )
+        run.config["device"] = extractor.device
+        return run.save(experiment)

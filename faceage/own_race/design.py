@@ -1,54 +1,73 @@
 """The design of the own-race-bias experiment: its settings, its pool and its draws."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from pydantic import NonNegativeFloat, PositiveInt
 
 from faceage.datasets.protocols import Selection, in_order
 from faceage.errors import require
 from faceage.faces.crop import Crop
 from faceage.matchers.orb import Routing, chosen_groups, subject_groups
 from faceage.matchers.pca import Pixels
+from faceage.settings import settings
 
 PAPER_NEIGHBORS = (1, 3, 5)
 
 
-@dataclass(frozen=True)
+@settings("orb")
 class OrbDesign:
-    """The paper's protocol by default. Numbers of subjects are per group and draw."""
+    """The design of the own-race-bias experiment. By default it is the paper's.
+
+    Args:
+        groups: The values of `race` to study; by default all.
+        gender: Study only the subjects of this gender.
+        enroll_age: The youngest and oldest age at enrollment, in completed years, as [20,35].
+        test_subjects: The subjects enrolled and searched for, per group and draw.
+        rank: A search succeeds if it finds its subject at this rank or better.
+        draws: How often subjects and images are drawn again.
+        training_subjects: The subjects that train each space, with one image each.
+        components: The dimensions of every space.
+        threshold_sds: How far from a group the Euclidean rule accepts a probe, in SDs.
+        shuffle_labels: A negative control: with shuffled groups the spaces should show no gain.
+        router: How a probe is sent to a group.
+        crop: How each face is cut out.
+        pixels: How a crop becomes a vector.
+
+    Example:
+        >>> faceage.OrbDesign(groups=["Black", "White"], enroll_age=[20, 35]).test_subjects
+        30
+    """
 
     groups: list[str] | None = None
     gender: str | None = None
-    enroll_age: list[int] | None = None  # the youngest and oldest, in completed years
-    test_subjects: int = 30
-    rank: int = 3
-    draws: int = 50
-    training_subjects: int = 60
-    components: int = 30
-    threshold_sds: float = 2.0
+    enroll_age: list[int] | None = None
+    test_subjects: PositiveInt = 30
+    rank: PositiveInt = 3
+    draws: PositiveInt = 50
+    training_subjects: PositiveInt = 60
+    components: PositiveInt = 30
+    threshold_sds: NonNegativeFloat = 2.0
     shuffle_labels: bool = False
-    router: Routing = field(default_factory=Routing)
-    crop: Crop = field(default_factory=lambda: Crop(100, 110, "eyes"))
-    pixels: Pixels = field(default_factory=lambda: Pixels("stretch"))
+    router: Routing = Routing()
+    crop: Crop = Crop(100, 110, "eyes")
+    pixels: Pixels = Pixels("stretch")
 
     def __post_init__(self) -> None:
-        require(self.draws >= 1, "orb.draws must be at least 1.")
         require(
-            1 <= self.rank < self.test_subjects,
-            f"orb.rank must be at least 1 and below orb.test_subjects, {self.test_subjects}.",
+            self.rank < self.test_subjects,
+            f"orb.rank must be below orb.test_subjects, {self.test_subjects}.",
         )
         require(
-            1 <= self.components < self.training_subjects,
-            "orb.components must be at least 1 and below orb.training_subjects, "
-            f"{self.training_subjects}.",
+            self.components < self.training_subjects,
+            f"orb.components must be below orb.training_subjects, {self.training_subjects}.",
         )
         require(
             2 <= self.router.exemplars <= self.training_subjects,
             "orb.router.exemplars must be at least 2 and at most orb.training_subjects, "
             f"{self.training_subjects}.",
         )
-        require(self.threshold_sds >= 0, "orb.threshold_sds cannot be negative.")
         ages = self.enroll_age
         require(
             ages is None or (len(ages) == 2 and ages[0] <= ages[1]),
@@ -107,8 +126,8 @@ def shuffled(images: pd.DataFrame, seed: int) -> pd.DataFrame:
 
 def _require_enough(pool: Selection, groups: list[str], design: OrbDesign) -> None:
     test, total = design.test_subjects, design.test_subjects + design.training_subjects
-    found = sizes(pool.images).reindex(groups, fill_value=0)
-    short = found[(found["subjects"] < total) | (found["testable"] < test)]
+    counts = sizes(pool.images).reindex(groups, fill_value=0)
+    short = counts[(counts["subjects"] < total) | (counts["testable"] < test)]
     lines = [
         f"Each group needs {total} subjects: {test} with two or more images to test, and "
         f"{design.training_subjects} others to train on.",
@@ -139,7 +158,7 @@ class Draw:
 
 
 def make_draws(images: pd.DataFrame, design: OrbDesign, seed: int) -> list[Draw]:
-    """From a pool in order. The first draws are the same however many follow."""
+    """Give images of the pool their roles. The first draws are the same however many follow."""
     groups = [rows for _, rows in images.groupby("group")]
     histories = [
         (rows.index.to_numpy(), rows.groupby("subject", sort=False).size().to_numpy())
@@ -152,11 +171,6 @@ def make_draws(images: pd.DataFrame, design: OrbDesign, seed: int) -> list[Draw]
         training, enrolled, probes = map(np.array, roles)
         draws.append(Draw(training, enrolled, probes, int(rng.integers(2**63))))
     return draws
-
-
-def rows_used(draws: list[Draw]) -> pd.Index:
-    parts = [rows.ravel() for d in draws for rows in (d.training, d.enrolled, d.probes)]
-    return pd.Index(np.unique(np.concatenate(parts)))
 
 
 def _roles(

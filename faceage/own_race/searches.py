@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import cdist
 
+from faceage.extraction.extractor import Extractor
 from faceage.matchers.orb import Router
 from faceage.matchers.pca import Subspace
 from faceage.own_race.design import Draw, OrbDesign
@@ -36,6 +37,26 @@ SPACES, GALLERIES = ["own", "other", "blended", "random"], ["own", "pooled"]
 CONDITIONS = [Condition(*c) for c in product(SPACES, GALLERIES, ["true", "predicted"])]
 PAPER = Condition("own", "own", "predicted")
 BASELINE = Condition("blended", "pooled", "true")
+OWN, OTHER, BLENDED, RANDOM = (Condition(space, "own", "true") for space in SPACES)
+# Each is one condition's rate minus another's. Gallery, space and routing add up to the total.
+EFFECTS = {
+    "gallery": (BLENDED, BASELINE),
+    "space": (OWN, BLENDED),
+    "routing": (PAPER, OWN),
+    "total": (PAPER, BASELINE),
+    "space_pooled": (OWN._replace(gallery="pooled"), BASELINE),
+    "own_vs_other": (OWN, OTHER),
+    "own_vs_random": (OWN, RANDOM),
+}
+CURVES = {
+    PAPER: "Own space, routed (the paper's)",
+    OWN: "Own space",
+    OTHER: "Other space",
+    BLENDED: "Blended space",
+    RANDOM: "Random space",
+    BASELINE: "Blended space, pooled gallery",
+}
+EVERYONE = "All groups"
 
 
 @dataclass(frozen=True)
@@ -47,7 +68,7 @@ class Searches:
     """
 
     probes: pd.DataFrame
-    routed_right: dict[Rule, np.ndarray]
+    correctly_routed: dict[Rule, np.ndarray]
     ranks: dict[Condition, np.ndarray]
 
     def hits(self, condition: Condition, rank: int) -> np.ndarray:
@@ -55,25 +76,33 @@ class Searches:
         return (self.ranks[condition] <= rank).mean(axis=1)
 
 
+def pixel_vectors(extractor: Extractor, draws: list[Draw], design: OrbDesign) -> Vectors:
+    """Read the images that the draws use, each once."""
+    rows = np.unique([np.hstack([draw.training, draw.enrolled, draw.probes]) for draw in draws])
+    pixels = design.pixels.vectors(extractor.crops(design.crop, pd.Index(rows)))
+    return lambda wanted: pixels[np.searchsorted(rows, wanted)]
+
+
 def search(
     images: pd.DataFrame, vectors: Vectors, draws: list[Draw], design: OrbDesign
 ) -> Searches:
-    probes, rights, ranks = [], [], []
+    """Route each draw's probes, and rank their subjects under every condition."""
+    probes, correct, ranks = [], [], []
     with working("Searching", len(draws)) as advance:
         for number, draw in enumerate(draws):
             rows = images.loc[draw.probes.ravel(), ["subject", "group", "lapse_years"]]
             probes.append(rows.assign(draw=number))
             truth = np.indices(draw.probes.shape)[0].ravel()
             routes = _routes(draw, vectors, design)
-            rights.append({rule: route == truth for rule, route in routes.items()})
+            correct.append({rule: route == truth for rule, route in routes.items()})
             predicted = routes[Rule("mahalanobis", design.router.neighbors)]
             ranks.append(crossed_ranks(_distances(draw, vectors, design), truth, predicted))
             advance(1)
-    return Searches(
-        pd.concat(probes, ignore_index=True),
-        {rule: np.concatenate([right[rule] for right in rights]) for rule in rights[0]},
-        {c: np.concatenate([found[c] for found in ranks]) for c in CONDITIONS},
-    )
+    return Searches(pd.concat(probes, ignore_index=True), _joined(correct), _joined(ranks))
+
+
+def _joined(by_draw: list[dict]) -> dict:
+    return {key: np.concatenate([arrays[key] for arrays in by_draw]) for key in by_draw[0]}
 
 
 def trained_spaces(draw: Draw, vectors: Vectors, components: int) -> list[Subspace]:
@@ -100,9 +129,9 @@ def crossed_ranks(
             "blended": groups,
             "random": groups + 1,
         }
-        found = counts[condition.gallery][spaces[condition.space], probes]
+        rank = counts[condition.gallery][spaces[condition.space], probes]
         lost = (route != truth[:, None]) & (condition.gallery == "own")
-        ranks[condition] = np.where(lost, np.inf, found)
+        ranks[condition] = np.where(lost, np.inf, rank)
     return ranks
 
 

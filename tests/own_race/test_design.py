@@ -12,7 +12,7 @@ from scipy import stats
 from faceage.errors import FaceageError
 from faceage.matchers.orb import Routing
 from faceage.own_race.design import OrbDesign, make_draws, select, shuffled, sizes
-from faceage.own_race.findings import mean, rate, variance
+from faceage.own_race.result import mean, rate, variance
 from faceage.own_race.searches import crossed_ranks
 from scripts.orb_planted import cohort
 

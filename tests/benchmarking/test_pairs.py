@@ -2,7 +2,7 @@
 
 import pytest
 
-from faceage.benchmark.pairs import read_pairs
+from faceage.benchmarking.pairs import read_pairs
 from faceage.errors import FaceageError
 
 HEAD = "path_a,path_b,same"

@@ -1,5 +1,6 @@
-"""A benchmark's labelled pairs: LFW's `pairs.txt`, or a table of two paths and a label."""
+"""A benchmark's labeled pairs: reading LFW's `pairs.txt` or a table, and scoring them."""
 
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,11 +11,17 @@ from scipy.sparse.csgraph import connected_components
 
 from faceage.datasets.dataset import Dataset, Population
 from faceage.errors import require
+from faceage.extraction.acquisition import Acquired
+from faceage.faces.decode import explain_failures
+from faceage.matchers.contract import ImageMatcher, Matcher
+from faceage.matchers.trainable import TrainableMatcher
+from faceage.scores.scorer import scorer
 from faceage.tables import TABLES, Table
 
-FOLDS = 10
+FOLDS = 10  # as in LFW
 PATHS, SUBJECTS = ["path_a", "path_b"], ["subject_a", "subject_b"]
 LABELS = {"1": True, "true": True, "0": False, "false": False}
+NAMING = "Add the columns subject_a and subject_b, or keep each subject's images in one folder."
 
 
 @dataclass(frozen=True)
@@ -30,8 +37,42 @@ class PairList:
         paths = pd.Index(self.dataset.images["path"])
         return np.array([paths.get_indexer(self.pairs[side]) for side in PATHS])
 
+    def require_suitable(self, matcher: Matcher) -> None:
+        """Refuse a matcher that reads no images, or that must be trained on unnamed subjects."""
+        require(isinstance(matcher, ImageMatcher), "benchmark needs a matcher that reads images.")
+        require(
+            self.named or not (isinstance(matcher, TrainableMatcher) and matcher.weights is None),
+            "This matcher must be trained first, and the list does not say who is in each image, "
+            f"so no subjects can be set aside. {NAMING} Or pass matcher.weights=FOLDER.",
+        )
 
-def read_pairs(file: Path, images: Path | None = None, population: str | None = None) -> PairList:
+    def scored(self, acquired: Acquired) -> pd.DataFrame:
+        """The pairs with `score` and `trained_on`. A pair's first image is the reference.
+
+        The score is NaN if an image failed, or shows a subject that the matcher was trained on.
+        """
+        positions = self.positions()
+        trained_on = acquired.training.to_numpy()[positions].any(axis=0)
+        require(not trained_on.all(), "Every pair shows a subject that the matcher was trained on.")
+        usable = (acquired.images["status"] == "ok").to_numpy()[positions].all(axis=0)
+        block = scorer(acquired.matcher, acquired.templates).block
+        scores = np.full(len(self.pairs), np.nan, np.float32)
+        for pair in np.flatnonzero(usable & ~trained_on):
+            scores[pair] = block(*positions[:, pair, None]).item()
+        scores[np.isinf(scores)] = np.nan
+        require(np.isfinite(scores).any(), f"No pair has a score. {failures(acquired.images)}")
+        return self.pairs.assign(score=scores, trained_on=trained_on)
+
+
+def failures(images: pd.DataFrame) -> str:
+    """How many of a list's images failed, why, and what to do. Empty if none did."""
+    where = "images=FOLDER, or else to the pair list's folder"
+    return explain_failures(Counter(images["status"])).replace("the manifest's folder", where)
+
+
+def read_pairs(
+    file: str | Path, images: str | Path | None = None, population: str | None = None
+) -> PairList:
     """Read a list whose paths are relative to `images`, or else to the file."""
     file = Path(file).expanduser()
     root = Path(images).expanduser() if images else file.parent
@@ -50,7 +91,7 @@ def read_pairs(file: Path, images: Path | None = None, population: str | None = 
 
     pairs = cells[PATHS].assign(same=same.astype(bool))
     require(pairs["same"].nunique() == 2, f"{file} needs both genuine and impostor pairs.")
-    pairs["fold"] = cells["fold"] if "fold" in cells else _dealt(pairs["same"])
+    pairs["fold"] = cells["fold"] if "fold" in cells else _default_folds(pairs["same"])
     require(pairs["fold"].nunique() >= 2, f"{file} needs at least 2 folds.")
     subjects, named = _subjects(table, pairs)
     pairs[SUBJECTS] = np.column_stack([pairs[side].map(subjects) for side in PATHS])
@@ -95,7 +136,7 @@ def _lfw_pair(words: list[str]) -> dict[str, object]:
     return dict(zip(PATHS + SUBJECTS, paths + names, strict=True), same=same, formed=True)
 
 
-def _dealt(same: pd.Series) -> pd.Series:
+def _default_folds(same: pd.Series) -> pd.Series:
     """Cut each kind of pair into tenths, in order. In LFW's order these are LFW's folds."""
     kinds = same.groupby(same)
     return (kinds.cumcount() * FOLDS // kinds.transform("size")).astype("str")

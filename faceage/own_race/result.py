@@ -1,0 +1,247 @@
+"""The experiment's result: routing, identification, and what any gain is due to."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from faceage.errors import Caution, require
+from faceage.extraction.work import Faces
+from faceage.matchers.pca import Subspace
+from faceage.own_race import page
+from faceage.own_race.design import OrbDesign
+from faceage.own_race.searches import BLENDED, CURVES, EFFECTS, EVERYONE, OWN, Searches
+from faceage.page.blocks import Page
+from faceage.results import Record, Result, Run, frame
+from faceage.settings import checked
+from faceage.stats.bootstrap import CONFIDENCE, Estimate
+from faceage.stats.rates import clustered_variance, lapse_bins, wilson
+
+BY_GROUP = ("router", "identification", "effects")  # `results.json` has their totals in `overall`
+CEILING = 0.95  # two rates above this have under 5 points in which to differ
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class OwnRaceExperiment(Result):
+    """What `orb` found. Tables by `group` end with "All groups", and have `low` and `high`.
+
+    Args:
+        router: The `accuracy` of each way to route a probe to its group.
+        identification: The `rate` and `mean_rank` for each `space`, `gallery` and `routing`.
+        effects: The paired `difference` between two of those rates, for each `effect`.
+        effects_by_lapse: The same over all groups, by lapse. Empty without dates or ages.
+        cmc: The `rate` at each `rank`, for the conditions that the report draws.
+        groups: Each group's `images` and `subjects`, and how many were `testable` and `tested`.
+        selection: The `images` and `subjects` that each `rule` left out.
+        images: Each image's `path`, `subject`, `status`, and why it was `left_out`.
+        design, faces: The settings.
+        data, synthetic, data_cautions: The data's name, whether it is drawn, and its faults.
+        spaces: The first draw's spaces, if the report may show faces. They are not saved.
+
+    Example:
+        >>> experiment = faceage.Run(saved / "own_race").result
+        >>> experiment.figures
+        ['attribution', 'cmc', 'by_lapse']
+    """
+
+    router: pd.DataFrame
+    identification: pd.DataFrame
+    effects: pd.DataFrame
+    effects_by_lapse: pd.DataFrame
+    cmc: pd.DataFrame
+    groups: pd.DataFrame
+    selection: pd.DataFrame
+    images: pd.DataFrame
+    design: OrbDesign
+    faces: Faces
+    data: str
+    synthetic: bool
+    data_cautions: Sequence[Caution]
+    spaces: Sequence[Subspace] = ()
+
+    def effect(self, name: str, group: str = EVERYONE) -> Estimate:
+        """A difference in identification: `gallery`, `space`, `routing`, `total` or a control."""
+        return _look_up(self.effects, "difference", effect=name, group=group)
+
+    def rate(self, space: str, gallery: str, routing: str, group: str = EVERYONE) -> Estimate:
+        """The share of probes identified. The paper's system is "own", "own", "predicted"."""
+        condition = {"space": space, "gallery": gallery, "routing": routing}
+        return _look_up(self.identification, "rate", **condition, group=group)
+
+    @property
+    def pooled_gallery(self) -> int:
+        """The number of subjects enrolled in a draw, over all groups."""
+        return len(self.groups) * self.design.test_subjects
+
+    @property
+    def cautions(self) -> list[Caution]:
+        """What a reader must know before quoting the result."""
+        cautions = []
+        if self.design.shuffle_labels:
+            text = (
+                "The group labels were shuffled among subjects. This is a negative control, and "
+                "its groups are not those of the data."
+            )
+            cautions.append(Caution("shuffled_labels", text))
+        if min(self.rate(*OWN).value, self.rate(*BLENDED).value) > CEILING:
+            text = (
+                f"Both spaces find over {CEILING:.0%} of probes, which leaves little room for a "
+                "difference. Lower orb.rank, or raise orb.test_subjects."
+            )
+            cautions.append(Caution("ceiling", text))
+        if self.effects_by_lapse.empty:
+            text = "The images have no dates or ages, so these results say nothing about aging."
+            cautions.append(Caution("no_lapse", text))
+        return [*cautions, *self.data_cautions]
+
+    def summary(self) -> list[str]:
+        return page.summary(self)
+
+    def page(self) -> Page:
+        return page.report(self)
+
+    def listings(self) -> dict[str, pd.DataFrame]:
+        return {"cmc": self.cmc}
+
+    def write_data(self, folder: Path) -> None:
+        self.images.to_parquet(folder / "images.parquet", index=False)
+
+    def config(self) -> Record:
+        return {"orb": self.design, "faces": self.faces}
+
+    def record(self) -> Record:
+        tables = {name: getattr(self, name) for name in BY_GROUP}
+        return {
+            "headline": page.headline(self),
+            "attribution": page.attribution(self),
+            "cautions": [caution.text for caution in self.cautions],
+            "caution_codes": [caution.code for caution in self.cautions],
+            "data": self.data,
+            "synthetic": self.synthetic,
+            "data_cautions": [asdict(caution) for caution in self.data_cautions],
+            "counts": {
+                **self.groups[["images", "subjects", "tested"]].sum().to_dict(),
+                "failed_images": (self.images["status"] != "ok").sum(),
+                "draws": self.design.draws,
+                "probes": self.design.draws * self.pooled_gallery,
+            },
+            "groups": self.groups,
+            "selection": self.selection,
+            **{name: rows[rows["group"] != EVERYONE] for name, rows in tables.items()},
+            "overall": {
+                name: rows[rows["group"] == EVERYONE].drop(columns="group")
+                for name, rows in tables.items()
+            },
+            "effects_by_lapse": self.effects_by_lapse,
+        }
+
+    @classmethod
+    def read(cls, run: Run[Any]) -> Self:
+        record = run.results
+        router, identification, effects = (
+            frame(record[name] + [{"group": EVERYONE} | row for row in record["overall"][name]])
+            for name in BY_GROUP
+        )
+        return cls(
+            router=router.astype({"neighbors": "Int64"}),
+            identification=identification,
+            effects=effects,
+            effects_by_lapse=frame(record["effects_by_lapse"]),
+            cmc=run.table("cmc"),
+            groups=frame(record["groups"]),
+            selection=frame(record["selection"]),
+            images=run.table("images"),
+            design=checked(run.config["orb"], OrbDesign, "orb"),
+            faces=checked(run.config["faces"], Faces, "faces"),
+            data=record["data"],
+            synthetic=record["synthetic"],
+            data_cautions=[Caution(**caution) for caution in record.get("data_cautions", [])],
+        )
+
+
+def _look_up(table: pd.DataFrame, value: str, **levels: str) -> Estimate:
+    for name, level in levels.items():
+        known = list(table[name].unique())
+        require(level in known, f"There is no {name} {level!r}. There are: {', '.join(known)}.")
+        table = table[table[name] == level]
+    return Estimate(*table[[value, "low", "high"]].iloc[0].tolist())
+
+
+def tabulate(searches: Searches, design: OrbDesign) -> dict[str, pd.DataFrame]:
+    """The tables of estimates, each under its name in `OwnRaceExperiment`."""
+    # Numbers are quicker than names to group by, which every interval does.
+    probes = searches.probes.assign(subject=pd.factorize(searches.probes["subject"])[0])
+    groups = [({"group": name}, rows) for name, rows in probes.groupby("group")]
+    groups.append(({"group": EVERYONE}, probes))
+    router, identification, cmc = [], [], []
+    for group, rows in groups:
+        for rule, correct in searches.correctly_routed.items():
+            accuracy = rate(correct[rows.index], rows)
+            router.append(group | rule._asdict() | _columns("accuracy", accuracy))
+        for condition, all_ranks in searches.ranks.items():
+            identified = rate(searches.hits(condition, design.rank)[rows.index], rows)
+            ranks = all_ranks[rows.index].mean(axis=1)
+            mean_rank = mean(ranks[np.isfinite(ranks)], rows[np.isfinite(ranks)])
+            columns = _columns("rate", identified) | mean_rank.named("mean_rank")
+            identification.append(group | condition._asdict() | columns)
+    for condition in CURVES:
+        for rank in range(1, design.test_subjects + 1):
+            hits = searches.hits(condition, rank)
+            for group, rows in groups:
+                columns = _columns("rate", rate(hits[rows.index], rows))
+                cmc.append(group | condition._asdict() | {"rank": rank} | columns)
+    by_lapse = lapse_bins(probes.dropna(subset="lapse_years"))
+    return {
+        "router": pd.DataFrame(router).astype({"neighbors": "Int64"}),
+        "identification": pd.DataFrame(identification),
+        "effects": _effects(searches, groups, design.rank),
+        "effects_by_lapse": _effects(searches, by_lapse, design.rank),
+        "cmc": pd.DataFrame(cmc),
+    }
+
+
+def _effects(
+    searches: Searches, subsets: Sequence[tuple[Mapping[str, object], pd.DataFrame]], rank: int
+) -> pd.DataFrame:
+    differences = {
+        name: searches.hits(first, rank) - searches.hits(second, rank)
+        for name, (first, second) in EFFECTS.items()
+    }
+    return pd.DataFrame(
+        {**labels, "effect": name} | _columns("difference", mean(difference[rows.index], rows))
+        for labels, rows in subsets
+        for name, difference in differences.items()
+    )
+
+
+def _columns(name: str, estimate: Estimate) -> dict[str, float]:
+    return {name: estimate.value, "low": estimate.low, "high": estimate.high}
+
+
+def rate(events: np.ndarray, probes: pd.DataFrame) -> Estimate:
+    """The mean of values from 0 to 1, one for each row of `probes`, with Wilson's interval."""
+    subjects = probes["subject"].nunique()
+    return wilson(float(events.mean()), variance(events, probes), len(events), subjects)
+
+
+def mean(values: np.ndarray, probes: pd.DataFrame) -> Estimate:
+    """The mean of any values, such as paired differences, with Student's interval."""
+    subjects, center = probes["subject"].nunique(), float(values.mean()) if len(values) else np.nan
+    if subjects < 2:
+        return Estimate(center)
+    half = stats.t.ppf((1 + CONFIDENCE) / 2, subjects - 1) * np.sqrt(variance(values, probes))
+    return Estimate(center, center - half, center + half)
+
+
+def variance(values: np.ndarray, probes: pd.DataFrame) -> float:
+    """The variance of the values' mean: that between subjects, plus what a draw's probes share."""
+
+    def between(name: str) -> float:
+        clusters = probes[name].nunique()
+        return clustered_variance(values, probes[name]) * clusters / max(clusters - 1, 1)
+
+    return between("subject") + max(between("draw") - float(values.var()) / len(values), 0)
