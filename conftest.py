@@ -1,5 +1,7 @@
 """What the examples in docstrings may use, besides `faceage`, `np` and `pd`."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -23,4 +25,5 @@ def _examples(request):
     scores = simulated.genuine_scores(30)[["subject", "lapse_years", "score"]]
     impostors = pd.DataFrame({"score": np.random.default_rng(0).normal(0.15, 0.1, 20_000)})
     names = {"faceage": faceage, "np": np, "pd": pd, "scores": scores, "impostors": impostors}
+    names["saved"] = Path(__file__).parent / "tests/formats/1"  # a run folder of each kind
     request.node.dtest.globs.update(names)

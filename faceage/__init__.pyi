@@ -1,6 +1,7 @@
 """The public names. `__init__.py` reads this list, as editors and mypy do."""
 
 from .aging.settings import Analysis as Analysis
+from .benchmarking.result import Benchmark as Benchmark
 from .commands.analyze import analyze as analyze
 from .commands.benchmark import benchmark as benchmark
 from .commands.check import check as check
@@ -49,6 +50,7 @@ from .matchers.orb import OwnRaceBias as OwnRaceBias
 from .matchers.orb import Routing as Routing
 from .matchers.pca import Pixels as Pixels
 from .own_race.design import OrbDesign as OrbDesign
+from .own_race.result import OwnRaceExperiment as OwnRaceExperiment
 from .quality.measures import Quality as Quality
 from .results import Report as Report
 from .results import Run as Run

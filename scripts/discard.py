@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from faceage.errors import require
+from faceage.stats.bootstrap import Resamples
 
 SHARES = np.arange(51) / 100
 
@@ -57,7 +59,6 @@ def discard_curve(
     require(((shares >= 0) & (shares < 1)).all(), "A discarded share must be from 0 to below 1.")
     quality = np.minimum(enroll_quality, probe_quality)
     _, rank = np.unique(-np.where(np.isnan(quality), -np.inf, quality), return_inverse=True)
-    names, subject = np.unique(subjects, return_inverse=True)
     failed = np.asarray(scores) < threshold
     kept_shares = 1 - np.append(0, shares)
 
@@ -68,9 +69,8 @@ def discard_curve(
         kept = kept_shares * counts[-1]
         return np.interp(kept, counts, errors) / kept
 
-    rng, count = np.random.default_rng(seed), len(names)
-    draws = (np.bincount(rng.choice(count, count), minlength=count) for _ in range(replicates))
-    resampled = np.array([rates(times[subject]) for times in draws])
+    resamples = Resamples.draw(pd.Index(subjects), replicates, seed)
+    resampled = np.array([rates(weights) for weights in resamples.of(pd.Index(subjects))])
     full = rates(np.ones(len(failed)))
     return DiscardCurve(shares, full[1:], float(full[0]), resampled[:, 1:], resampled[:, 0])
 

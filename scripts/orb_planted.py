@@ -56,7 +56,9 @@ def coverage(cohorts: int) -> pd.DataFrame:
         images, pixels = cohort(seed)
         pool = select(images, design).images
         for name, labeled in [("space", pool), ("space, shuffled", shuffled(pool, seed))]:
-            searches = search(labeled, pixels.__getitem__, make_draws(labeled, design, seed), design)
+            searches = search(
+                labeled, pixels.__getitem__, make_draws(labeled, design, seed), design
+            )
             gain = searches.hits(OWN, design.rank) - searches.hits(BLENDED, design.rank)
             rows.append((name, *mean(gain, searches.probes)))
             if labeled is pool:

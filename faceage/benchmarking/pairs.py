@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from faceage.datasets.dataset import Dataset, Population
+from faceage.datasets.dataset import Dataset, Population, Status
 from faceage.errors import require
 from faceage.extraction.acquisition import Acquired
 from faceage.faces.decode import explain_failures
@@ -54,7 +54,7 @@ class PairList:
         positions = self.positions()
         trained_on = acquired.training.to_numpy()[positions].any(axis=0)
         require(not trained_on.all(), "Every pair shows a subject that the matcher was trained on.")
-        usable = (acquired.images["status"] == "ok").to_numpy()[positions].all(axis=0)
+        usable = (acquired.images["status"] == Status.OK).to_numpy()[positions].all(axis=0)
         block = scorer(acquired.matcher, acquired.templates).block
         scores = np.full(len(self.pairs), np.nan, np.float32)
         for pair in np.flatnonzero(usable & ~trained_on):

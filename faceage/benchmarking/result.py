@@ -9,12 +9,13 @@ import pandas as pd
 
 from faceage.benchmarking import page
 from faceage.benchmarking.pairs import NAMING, SUBJECTS, failures
+from faceage.datasets.dataset import Status
 from faceage.errors import Caution, require
 from faceage.matchers.contract import Card
 from faceage.page.blocks import Page
 from faceage.page.numbers import plural
 from faceage.results import Record, Result, Run, frame
-from faceage.scores.tail import FIRM, Tally
+from faceage.scores.tail import FIRM, ScoreCounts
 from faceage.stats.bootstrap import Estimate, Resamples, estimate
 from faceage.stats.rates import subject_rate
 
@@ -77,8 +78,8 @@ class Benchmark(Result):
         """The `fmr` and the `tar` with each impostor score as the `threshold`, highest first."""
         judged = self.pairs[~self.pairs["trained_on"]]
         genuine = judged["score"][judged["same"]]
-        impostors = Tally.of(judged["score"][~judged["same"]].dropna().to_numpy())
-        tar = Tally.of(genuine.dropna().to_numpy()).count(impostors.scores) / len(genuine)
+        impostors = ScoreCounts.of(judged["score"][~judged["same"]].dropna().to_numpy())
+        tar = ScoreCounts.of(genuine.dropna().to_numpy()).count(impostors.scores) / len(genuine)
         fmr = impostors.at_least / impostors.total
         roc = pd.DataFrame({"threshold": impostors.scores, "fmr": fmr, "tar": tar})
         return roc.sort_values("fmr", ignore_index=True)
@@ -120,7 +121,7 @@ class Benchmark(Result):
         self.images.to_parquet(folder / "images.parquet", index=False)
 
     def record(self) -> Record:
-        usable, judged = self.images["status"] == "ok", self.pairs[~self.pairs["trained_on"]]
+        usable, judged = self.images["status"] == Status.OK, self.pairs[~self.pairs["trained_on"]]
         return {
             "headline": page.headline(self),
             "cautions": [caution.text for caution in self.cautions],

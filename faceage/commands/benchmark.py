@@ -8,8 +8,7 @@ from pydantic import Field
 from faceage.benchmarking.pairs import read_pairs
 from faceage.benchmarking.result import Benchmark, cross_validate, operating_points
 from faceage.extraction.acquisition import acquire
-from faceage.extraction.extractor import Extractor
-from faceage.extraction.work import Faces, Loader
+from faceage.extraction.extractor import Extractor, Faces, Loader
 from faceage.matchers.contract import ImageMatcher, Matcher
 from faceage.matchers.trainable import TrainableMatcher
 from faceage.quality.measures import Quality

@@ -5,10 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from faceage.datasets.dataset import Source, copies, with_statuses
+from faceage.datasets.dataset import Source, Status, copies, with_statuses
 from faceage.errors import require
-from faceage.extraction.extractor import Extractor
-from faceage.extraction.work import Faces, Loader
+from faceage.extraction.extractor import Extractor, Faces, Loader
 from faceage.faces.decode import stop_if_most_fail
 from faceage.own_race.design import OrbDesign, make_draws, select, shuffled, sizes
 from faceage.own_race.result import OwnRaceExperiment, tabulate
@@ -56,9 +55,9 @@ def orb(
             extractor = Extractor(dataset, Cache.at(cache), faces, loader, device)
             status = pd.Series(extractor.run().faces["status"], dataset.images.index)
             stop_if_most_fail(Counter(status))
-            repeats = copies(dataset.images, extractor.images["digest"].where(status == "ok"))
+            repeats = copies(dataset.images, extractor.images["digest"].where(status == Status.OK))
             status = with_statuses(status, faults := [*repeats, *dataset.faults])
-            pool = select(dataset.images, orb, status != "ok")
+            pool = select(dataset.images, orb, status != Status.OK)
             images = shuffled(pool.images, seed) if orb.shuffle_labels else pool.images
             draws = make_draws(images, orb, seed)
             vectors = pixel_vectors(extractor, draws, orb)

@@ -135,7 +135,7 @@ def _require_enough(pool: Selection, groups: list[str], design: OrbDesign) -> No
             f"  {group} has {row['subjects']}, {row['testable']} of them with two or more images."
             for group, row in short.iterrows()
         ),
-        *(f"  Left out, {r.rule}: {len(r.rows):,} images" for r in pool.removals if len(r.rows)),
+        *pool.removed_lines(),
         "Add subjects, name the larger groups in orb.groups=[...], or lower orb.test_subjects or "
         "orb.training_subjects.",
     ]

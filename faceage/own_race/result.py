@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from faceage.datasets.dataset import Status
 from faceage.errors import Caution, require
-from faceage.extraction.work import Faces
+from faceage.extraction.extractor import Faces
+from faceage.faces.crop import Crop, Surround
 from faceage.matchers.pca import Subspace
 from faceage.own_race import page
 from faceage.own_race.design import OrbDesign
@@ -125,7 +127,7 @@ class OwnRaceExperiment(Result):
             "data_cautions": [asdict(caution) for caution in self.data_cautions],
             "counts": {
                 **self.groups[["images", "subjects", "tested"]].sum().to_dict(),
-                "failed_images": (self.images["status"] != "ok").sum(),
+                "failed_images": (self.images["status"] != Status.OK).sum(),
                 "draws": self.design.draws,
                 "probes": self.design.draws * self.pooled_gallery,
             },
@@ -141,7 +143,9 @@ class OwnRaceExperiment(Result):
 
     @classmethod
     def read(cls, run: Run[Any]) -> Self:
-        record = run.results
+        record, design = run.results, run.config["orb"]
+        kind = Surround if design["crop"]["_target_"].endswith(".Surround") else Crop
+        design = design | {"crop": checked(design["crop"], kind, "orb.crop")}
         router, identification, effects = (
             frame(record[name] + [{"group": EVERYONE} | row for row in record["overall"][name]])
             for name in BY_GROUP
@@ -155,7 +159,7 @@ class OwnRaceExperiment(Result):
             groups=frame(record["groups"]),
             selection=frame(record["selection"]),
             images=run.table("images"),
-            design=checked(run.config["orb"], OrbDesign, "orb"),
+            design=checked(design, OrbDesign, "orb"),
             faces=checked(run.config["faces"], Faces, "faces"),
             data=record["data"],
             synthetic=record["synthetic"],

@@ -15,6 +15,7 @@ from faceage.results import Run
 from tests.matchers.samples.custom import Vendor
 
 VENDOR = ["matcher=custom", "matcher._target_=tests.matchers.samples.custom.Vendor"]
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn")]
 
 
 @pytest.fixture
@@ -91,13 +92,24 @@ def test_a_saved_matcher_knows_its_photographs_under_other_names(
     assert finished.table("pairs")["trained_on"].equals(expected)
     assert "recognized only by a photograph" in str(finished)
 
+    reopened = Run(finished.folder).result
+    assert [caution.code for caution in reopened.cautions] == [
+        "training_subjects",
+        "unnamed_subjects",
+    ]
+    for name, value in vars(finished.result).items():
+        if isinstance(value, pd.DataFrame):
+            pd.testing.assert_frame_equal(getattr(reopened, name), value, check_exact=True)
+        else:
+            assert getattr(reopened, name) == value
+
 
 def test_what_cannot_work_is_refused(run, pairs, tmp_path):
     with pytest.raises(FaceageError, match="does not say who"):
         run(pairs.drop(columns=["subject_a", "subject_b"]), Eigenfaces())
     with pytest.raises(FaceageError, match="reads images"):
         run(pairs, Embeddings(tmp_path))
-    with pytest.raises(FaceageError, match="between 0 and 1"):
+    with pytest.raises(FaceageError, match=r"fmr is \[5\]. Input should be less than 1"):
         run(pairs, Vendor(), fmr=[5])
     with pytest.raises(FaceageError, match="images=FOLDER"):
         run(pairs, Vendor(), images=tmp_path)

@@ -6,8 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from faceage.benchmark.tenfold import best_threshold, tenfold
+from faceage.benchmarking.result import Benchmark, best_threshold, cross_validate, operating_points
 from faceage.errors import FaceageError
+from faceage.matchers.contract import Card
+from faceage.results import Run
 
 
 def pairs_of(scores, same, folds):
@@ -17,21 +19,46 @@ def pairs_of(scores, same, folds):
     return pd.DataFrame(columns | {"subject_a": first, "subject_b": second})
 
 
+def tenfold(pairs, fmr):
+    folds, correct = cross_validate(pairs)
+    return Benchmark(
+        pairs=pairs.assign(trained_on=False, correct=correct),
+        folds=folds,
+        operating_points=operating_points(pairs, fmr),
+        images=pd.DataFrame({"status": ["ok"]}),
+        matcher=Card("By hand"),
+        input_form="",
+        unnamed_subjects=False,
+    )
+
+
 def test_a_fold_is_judged_at_the_threshold_of_the_others():
-    found = tenfold(pairs_of([9, 7, 5, 1], [1, 0, 1, 0], [0, 0, 1, 1]), [0.5])
-    assert found.folds["threshold"].tolist() == [3, 8]
-    assert found.pairs["correct"].tolist() == [True, False, False, True]
-    assert found.operating_points.loc[0, ["threshold", "tar"]].tolist() == [7, 0.5]
+    result = tenfold(pairs_of([9, 7, 5, 1], [1, 0, 1, 0], [0, 0, 1, 1]), [0.5])
+    assert result.folds["threshold"].tolist() == [3, 8]
+    assert result.pairs["correct"].tolist() == [True, False, False, True]
+    assert result.operating_points.loc[0, ["threshold", "tar"]].tolist() == [7, 0.5]
 
 
 def test_a_failed_pair_is_an_error_whatever_its_label_and_never_lowers_the_fmr():
-    found = tenfold(pairs_of([9, 1, np.nan, np.nan, 8, 2], [1, 0] * 3, [0] * 4 + [1] * 2), [0.5])
-    assert found.folds["accuracy"].tolist() == [0.5, 1]
-    assert found.accuracy == pytest.approx(
+    result = tenfold(pairs_of([9, 1, np.nan, np.nan, 8, 2], [1, 0] * 3, [0] * 4 + [1] * 2), [0.5])
+    assert result.folds["accuracy"].tolist() == [0.5, 1]
+    assert result.accuracy._asdict() == pytest.approx(
         {"mean": 0.75, "sd": 0.125**0.5, "standard_error": 0.25, "of_scored_pairs": 1}
     )
-    point = found.operating_points.loc[0]
+    point = result.operating_points.loc[0]
     assert (point["achieved_fmr"], point["tar"]) == pytest.approx((0.5, 2 / 3))
+    assert result.tar(0.5) == (point["tar"], point["tar_low"], point["tar_high"])
+    assert result.roc.to_numpy().tolist() == [[2, 0.5, 2 / 3], [1, 1, 2 / 3]]
+    assert [caution.code for caution in result.cautions] == ["failed_pairs"]
+    with pytest.raises(FaceageError, match=r"The run had fmr=\[0.5\]"):
+        result.tar(0.1)
+
+
+def test_an_infinite_threshold_survives_saving(tmp_path, undrawn):
+    result = tenfold(pairs_of([1, 9, 5, 1], [1, 0, 1, 0], [0, 0, 1, 1]), [0.5])
+    reopened = Run(result.save(tmp_path / "run")).result
+    assert reopened.folds["threshold"].tolist() == [3, -np.inf]
+    assert str(reopened) == str(result)
 
 
 @given(st.lists(st.tuples(st.integers(0, 6), st.booleans()), min_size=1))
@@ -47,15 +74,15 @@ def test_tar_is_that_of_brute_force_in_any_row_order(seed, fmr):
     same = np.arange(400) % 2 == 0
     scores = np.float32(np.random.default_rng(seed).normal(2 * same).round(1))
     pairs = pairs_of(scores, same, np.arange(400) // 40)
-    found, shuffled = tenfold(pairs, [fmr]), tenfold(pairs.sample(frac=1, random_state=0), [fmr])
+    result, shuffled = tenfold(pairs, [fmr]), tenfold(pairs.sample(frac=1, random_state=0), [fmr])
     threshold = min(t for t in scores[~same] if (scores[~same] >= t).mean() <= fmr)
-    point = found.operating_points.loc[0]
+    point = result.operating_points.loc[0]
     assert point["threshold"] == threshold
     assert point["tar"] == pytest.approx((scores[same] >= threshold).mean())
     assert point["tar_low"] < point["tar"] < point["tar_high"]
     assert point["rough"] == ((scores[~same] >= threshold).sum() < 30)
-    pd.testing.assert_frame_equal(found.operating_points, shuffled.operating_points)
-    assert found.accuracy == pytest.approx(shuffled.accuracy)
+    pd.testing.assert_frame_equal(result.operating_points, shuffled.operating_points)
+    assert result.accuracy == pytest.approx(shuffled.accuracy)
 
 
 def test_what_the_pairs_cannot_support_is_not_given():

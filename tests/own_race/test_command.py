@@ -14,10 +14,11 @@ from faceage.datasets.manifest import Manifest
 from faceage.extraction.extractor import Faces
 from faceage.faces.crop import Crop
 from faceage.own_race.design import OrbDesign
-from faceage.results import Report
+from faceage.results import Report, Run
 from scripts.orb_planted import write
 
 DESIGN = OrbDesign(draws=20, crop=Crop(16, 16))
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +30,9 @@ def manifest(tmp_path_factory):
 def run(manifest, cache, tmp_path_factory):
     def run(design=DESIGN, path=manifest, **options):
         options |= {"out": tmp_path_factory.mktemp("run"), "cache": cache.root}
-        return orb(Manifest(path), orb=design, faces=Faces(cropped=True), **options)
+        with pytest.MonkeyPatch.context() as patch:  # as `undrawn`, which lasts for one test
+            patch.setattr("faceage.page.blocks._save", lambda *_: b"")
+            return orb(Manifest(path), orb=design, faces=Faces(cropped=True), **options)
 
     return run
 
@@ -54,6 +57,16 @@ def test_nothing_is_found_once_labels_are_shuffled(run):
     assert ((spaces["low"] < 0) & (spaces["high"] > 0)).all()
     assert effects(shuffled).loc["gallery", "low"] > 0  # any split shrinks the gallery
     assert "no clear gain" in shuffled.results["headline"]
+    assert shuffled.results["caution_codes"] == ["shuffled_labels"]
+
+
+def test_the_folder_gives_the_result_back(planted):
+    reopened = Run(planted.folder).result
+    for name, value in vars(planted.result).items():
+        if isinstance(value, pd.DataFrame):
+            pd.testing.assert_frame_equal(getattr(reopened, name), value, check_exact=True)
+        else:
+            assert getattr(reopened, name) == value
 
 
 def test_the_parts_add_up_overall_and_by_lapse(planted):
@@ -93,6 +106,7 @@ def test_undated_images_with_a_missing_file_and_faces_shown(run, manifest):
     rows.to_csv(path := manifest.with_name("undated.csv"), index=False)
     found = run(replace(DESIGN, draws=1), path, report=Report(faces=True))
     assert found.results["effects_by_lapse"] == []
+    assert Run(found.folder).result.figures == ["attribution", "cmc"]
     assert found.results["counts"]["failed_images"] == 1
     assert found.report.read_text().count("image/jpeg") == 3 * 6
 

@@ -64,7 +64,7 @@ def test_shuffling_moves_labels_and_keeps_the_sizes():
         ({"enroll_age": [35, 20]}, "youngest and the oldest"),
         ({"components": 60}, "below orb.training_subjects"),
         ({"rank": 30}, "below orb.test_subjects"),
-        ({"draws": 0}, "at least 1"),
+        ({"draws": 0}, "orb.draws is 0"),
     ],
 )
 def test_a_design_that_cannot_work_is_refused(changes, message):
