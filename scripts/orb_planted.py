@@ -38,6 +38,7 @@ def cohort(seed: int, subjects: int = 100, groups: str = "AB") -> tuple[pd.DataF
 
 
 def write(folder: Path) -> Path:
+    """Write the first cohort's images, and return the path of their manifest."""
     images, pixels = cohort(0)
     folder.mkdir(parents=True, exist_ok=True)
     gray = (128 + 30 * pixels).clip(0, 255).astype(np.uint8).reshape(-1, SIDE, SIDE)

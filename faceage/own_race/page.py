@@ -283,7 +283,7 @@ def _draw_by_lapse(effects: pd.DataFrame, panels: list[Axes]) -> None:
     for panel, (name, title) in zip(panels, PARTS.items(), strict=True):
         rows = effects[effects["effect"] == name]
         _draw_differences(panel, rows["lapse_mean"], rows, color=style.BLUE)
-        panel.set(title=title, xlabel=style.LAPSE, xlim=(0, None))
+        panel.set(title=title, xlabel="Lapse in years", xlim=(0, None))
     panels[0].set_ylabel("Percentage points")
 
 
