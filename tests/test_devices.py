@@ -123,6 +123,7 @@ def facenet(tmp_path_factory):
         (torch.ops.mkldnn, "_convolution_pointwise_"),
     ],
 )
+@pytest.mark.slow
 def test_facenet_does_without_each_private_call(facenet, monkeypatch, cache, owner, name):
     file, crops, expected = facenet
     monkeypatch.setattr(owner, name, broken, raising=False)

@@ -12,7 +12,7 @@ import faceage
 from faceage import results as run_folder
 from faceage.datasets.dataset import Status
 from faceage.extraction.extractor import Extractor
-from faceage.faces.decode import face
+from faceage.faces.decode import face_record
 from faceage.faces.detect import Detector
 from faceage.storage import atomic
 from faceage.storage.cache import Cache
@@ -26,19 +26,19 @@ WORDS = ["evaluate", "matcher=eigenfaces", "analysis.bootstrap=20", "out=run", "
 STOPPED = """
 import itertools, os, signal, sys
 from faceage import cli
-from faceage.extraction import predict
-from faceage.extraction import work
+from faceage.extraction import extractor, predict
 
 name, nth = sys.argv.pop(1), int(sys.argv.pop(1))
 signal.signal(signal.SIGINT, signal.default_int_handler)
-work.SAVE_EVERY_SECONDS, record, batches = -1, predict.Extraction._record, itertools.count(1)
+extractor.SAVE_EVERY_SECONDS = -1
+record, batches = predict.ExtractionModule._record, itertools.count(1)
 
 def recording(*arguments):
     record(*arguments)
     if next(batches) == nth:
         os.kill(os.getpid(), getattr(signal, name))
 
-predict.Extraction._record = recording
+predict.ExtractionModule._record = recording
 cli.main()
 """
 
@@ -51,6 +51,7 @@ def unbroken(cohort, tmp_path_factory):
     return results(folder)
 
 
+@pytest.mark.slow
 @pytest.mark.posix
 @pytest.mark.parametrize(("how", "batch"), [("SIGKILL", 3), ("SIGTERM", 9), ("SIGINT", 14)])
 def test_a_stopped_run_resumes_to_the_unbroken_results(
@@ -78,12 +79,13 @@ def test_a_stopped_run_resumes_to_the_unbroken_results(
 def test_an_image_keeps_its_batch_whatever_is_cached(few_photos, tmp_path):
     """A network's last bits depend on the batch, which is why a resumed run could differ."""
     extractor = Extractor(faceage.Manifest(few_photos).load(None), Cache(tmp_path))
-    work = extractor._work([], extractor._sources(None))
-    first, *others = work.batches(5)
-    work.faces.add({key: face(Status.NO_FACE) for key in list(first)[:3]})
-    assert work.batches(5) == [dict(list(first.items())[3:]), *others]
+    state = extractor._state([], extractor._files())
+    first, *others = state.batches(5)
+    state.faces.add({file.key: face_record(Status.NO_FACE) for file in first[:3]})
+    assert state.batches(5) == [first[3:], *others]
 
 
+@pytest.mark.slow
 @pytest.mark.posix
 @pytest.mark.parametrize("library", ["omegaconf", "hydra", "pandas"])
 def test_ctrl_c_while_a_library_loads_is_an_interruption(library):
@@ -108,6 +110,7 @@ main()
     assert (stopped.returncode, stopped.stderr[:21]) == (130, "faceage: Interrupted.")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("module", "writer"), [(np, "savez"), (run_folder.yaml, "safe_dump")])
 def test_a_full_disk_is_named_and_leaves_nothing(
     faceage_command, few_photos, tmp_path, module, writer

@@ -6,8 +6,8 @@ from typing import Any
 
 from faceage.datasets.dataset import Source
 from faceage.devices import Devices
-from faceage.extraction.acquisition import fit, in_training_share, trainable, training_rows
 from faceage.extraction.extractor import Extractor, Faces, Loader
+from faceage.extraction.fitting import fit, in_training_share, trainable, training_rows
 from faceage.extraction.results import Trained
 from faceage.matchers.contract import Matcher
 from faceage.quality.measures import Quality

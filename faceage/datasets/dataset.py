@@ -98,6 +98,14 @@ def copies(images: pd.DataFrame, content: pd.Series) -> list[Fault]:
     ]
 
 
+def mark_copies(
+    images: pd.DataFrame, status: pd.Series, content: pd.Series
+) -> tuple[pd.Series, list[Fault]]:
+    """The statuses with the `copies` among the usable images marked, and those faults."""
+    faults = copies(images, content.where(status == Status.OK))
+    return with_statuses(status, faults), faults
+
+
 def majority(rows: pd.DataFrame, column: str, tie: Literal["first", "last", False]) -> pd.Series:
     """For each row, the most frequent value of the column among its subject's rows.
 

@@ -2,152 +2,24 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
-from typing import TypeVar
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from faceage.datasets.dataset import EYES, Fault, Status, copies, with_statuses
-from faceage.datasets.protocols import training_subjects
+from faceage.datasets.dataset import Fault, Status, mark_copies
 from faceage.devices import Devices
 from faceage.errors import FaceageError, require
-from faceage.extraction.extractor import Extractor
-from faceage.faces.crop import Crop
-from faceage.faces.decode import face, stop_if_most_fail
+from faceage.extraction.extractor import ABSENT, Extractor
+from faceage.extraction.fitting import fit_once, in_training_share
+from faceage.faces.decode import face_record, stop_if_most_fail
 from faceage.matchers.contract import ImageMatcher, Matcher
 from faceage.matchers.embeddings import Embeddings
-from faceage.matchers.trainable import ANSWERS, TrainableMatcher, TrainingSet
+from faceage.matchers.trainable import TrainableMatcher
 from faceage.quality.measures import Quality
-from faceage.settings import describe, require_choice
-from faceage.storage.atomic import is_sealed, sealed
-from faceage.storage.cache import cached_folder, exclusive
-
-Trainable = TypeVar("Trainable", bound=TrainableMatcher)
-CROPS_AT_ONCE = 8192
-
-
-def trainable(
-    matcher: Matcher | None, quality: Quality | None, devices: Devices
-) -> TrainableMatcher | None:
-    """The matcher that `train` was given, or None for the quality measure. Refuse all else."""
-    require(
-        (matcher is None) != (quality is None),
-        "Name one thing to train, such as matcher=eigenfaces or quality=rqs.",
-    )
-    require(
-        not quality or quality.measure == "rqs", "Of the quality measures, only rqs is trained."
-    )
-    if matcher is not None and not isinstance(matcher, TrainableMatcher):
-        raise FaceageError(
-            f"{type(matcher).__name__} is not a trainable matcher. To fine-tune a network, use "
-            "matcher=cnn with matcher.backbone.pretrained, as experiment=finetune_facenet does."
-        )
-    require(
-        matcher is None or matcher.weights is None,
-        "matcher.weights is for a matcher that is trained already. Leave it out to train one.",
-    )
-    require(
-        devices.processes == 1 or (matcher is not None and matcher.distributed),
-        "Only matcher=cnn trains on several devices.",
-    )
-    return matcher
-
-
-def in_training_share(images: pd.DataFrame, share: float, seed: int) -> pd.Series:
-    """Mark the images of the subjects set aside for training."""
-    return images["subject"].isin(training_subjects(images["subject"], share, seed))
-
-
-def training_rows(
-    matcher: TrainableMatcher, extractor: Extractor, offered: pd.Series
-) -> pd.DataFrame:
-    """Of the marked images, those with a face that the matcher wants, in an order of their own."""
-    images = extractor.images[offered]
-    matcher.training_rows(images)  # what cannot work is refused before detection
-    images = images[extractor.run(rows=images.index).faces["status"] == "ok"]
-    images = images[
-        with_statuses(pd.Series("ok", images.index), copies(images, images["digest"])) == "ok"
-    ]
-    require(len(images), "No face was found in any of the training images.")
-    return matcher.training_rows(images.sort_values(["digest", "subject"]))
-
-
-def fit(
-    matcher: Trainable,
-    extractor: Extractor,
-    rows: pd.DataFrame,
-    seed: int,
-    folder: Path,
-    devices: Devices = Devices(),
-    once_saved: list[Callable[[], object]] | None = None,
-) -> Trainable:
-    dataset, crops = extractor.dataset, mapped_crops(extractor, matcher.crop, rows)
-    place = extractor.cache, extractor.device, devices
-    training = TrainingSet(crops, rows, dataset.name, dataset.population, seed, *place, once_saved)
-    return matcher.fit(training, folder)
-
-
-def mapped_crops(extractor: Extractor, crop: Crop, rows: pd.DataFrame) -> np.ndarray:
-    """The rows' crops, from one cached file that need not fit in memory, and processes share."""
-    content = rows[["digest", *rows.columns.intersection(EYES)]].to_csv(index=False)
-    settings = extractor.fingerprint(), describe([extractor.faces, crop])
-    path = extractor.cache.entry("crops", *settings, content).with_suffix(".npy")
-    with exclusive(path.with_suffix(".lock")):
-        if not is_sealed(path):
-            shape = len(rows), crop.height, crop.width, 3
-            # Written through a mapping, a full disk would kill the process.
-            with sealed(path) as draft, draft.open("wb") as file:
-                header = {"descr": "|u1", "fortran_order": False, "shape": shape}
-                np.lib.format.write_array_header_1_0(file, header)
-                for at in range(0, len(rows), CROPS_AT_ONCE):
-                    file.write(extractor.crops(crop, rows.index[at : at + CROPS_AT_ONCE]).data)
-        return np.load(path, mmap_mode="c")
-
-
-def ready(
-    matcher: ImageMatcher,
-    extractor: Extractor,
-    train_share: float,
-    seed: int,
-    training_ids: str | None,
-) -> tuple[ImageMatcher, pd.Series]:
-    """The prepared matcher, and which images belong to subjects it was trained on."""
-    images = extractor.images
-    training = pd.Series(False, images.index)
-    if isinstance(matcher, TrainableMatcher) and matcher.weights is None:
-        training = in_training_share(images, train_share, seed)
-        matcher = _fitted_once(
-            matcher, extractor, training_rows(matcher, extractor, training), seed
-        )
-    matcher = matcher.prepared(extractor.cache, extractor.device)
-    if isinstance(matcher, TrainableMatcher):
-        training |= matcher.has_seen(images, extractor.dataset.population, training_ids)
-    return matcher, training
-
-
-def _fitted_once(
-    matcher: Trainable, extractor: Extractor, rows: pd.DataFrame, seed: int
-) -> Trainable:
-    dataset, content = extractor.dataset, rows.drop(columns=["path", "file"]).to_csv(index=False)
-    settings = (
-        matcher.recipe(extractor.cache),
-        describe(extractor.faces),
-        extractor.fingerprint(),
-        dataset.name,
-        describe(dataset.population),
-        seed,
-    )
-    folder = extractor.cache.entry("matchers", *settings, content)
-    once_saved: list[Callable[[], object]] = []
-    cached_folder(folder, partial(fit, matcher, extractor, rows, seed, once_saved=once_saved))
-    for step in once_saved:
-        step()
-    return matcher.with_weights(folder)
-
+from faceage.results import Record
+from faceage.settings import checked, describe
 
 BOX = ["face_left", "face_top", "face_right", "face_bottom"]
 LANDMARKS = [
@@ -159,12 +31,12 @@ LANDMARKS = [
 
 @dataclass(frozen=True)
 class Acquired:
-    """All row for row with the manifest. `images` has gained `status` and `quality`."""
+    """What became of each image, row for row with the manifest, and the settings as decided."""
 
     matcher: Matcher
     quality: Quality
-    images: pd.DataFrame
-    faces: np.ndarray
+    images: pd.DataFrame  # the manifest, with `status` and `quality`
+    faces: np.ndarray  # `FACE` records
     templates: np.ndarray
     device: str | None  # that read the images, if any were read
     training: pd.Series  # the matcher was trained on this image's subject
@@ -172,13 +44,15 @@ class Acquired:
 
     @property
     def statuses(self) -> Counter[str]:
+        """How many images have each status."""
         return Counter(self.images["status"].value_counts().to_dict())
 
     def templates_of(self, rows: pd.Index) -> np.ndarray:
+        """The templates of these rows of the manifest."""
         return self.templates[self.images.index.get_indexer(rows)]
 
-    def config(self) -> dict[str, object]:
-        """The settings as they were decided, for the record of the run."""
+    def config(self) -> Record:
+        """The settings as they were decided, for `config.yaml`."""
         weights = self.matcher.card().weights_sha256
         settled = {"matcher": self.matcher, "quality": self.quality, "weights_sha256": weights}
         return describe(settled | ({"device": self.device} if self.device else {}))
@@ -186,8 +60,8 @@ class Acquired:
     def table(self) -> pd.DataFrame:
         """The content of `images.parquet`."""
         positions = np.hstack([self.faces["box"], self.faces["landmarks"].reshape(-1, 10)])
-        found = dict(zip(BOX + LANDMARKS, positions.T, strict=True))
-        return self.images.assign(**found, face_confidence=self.faces["confidence"])
+        columns = dict(zip(BOX + LANDMARKS, positions.T, strict=True))
+        return self.images.assign(**columns, face_confidence=self.faces["confidence"])
 
 
 def acquire(
@@ -199,35 +73,34 @@ def acquire(
     devices: Devices = Devices(),
     training_ids: str | None = None,
 ) -> Acquired:
-    if training_ids is not None:
-        require_choice("training_ids", training_ids, ANSWERS)
-    images, quality = extractor.dataset.images, _settled(quality, matcher, extractor)
+    """Give every image a template, a quality and a status. The arguments are `evaluate`'s."""
+    checked(training_ids, Literal["same", "different"] | None, "training_ids")
+    dataset, quality = extractor.dataset, _settled(quality, matcher, extractor)
+    images = dataset.images
     if isinstance(matcher, ImageMatcher):
-        matcher, training = ready(matcher, extractor, train_share, seed, training_ids)
-        extracted = extractor.run([matcher, *quality.readers()], devices=devices)
-        digests = extractor.images["digest"]
-        images = images.assign(sha256=digests.mask(digests.isin(list(Status))))
-        faces, (templates, *read) = extracted.faces, extracted.arrays
-        content, device = digests, extractor.device
+        matcher, training = _prepared(matcher, extractor, train_share, seed, training_ids)
+        faces, (templates, *measured) = extractor.run([matcher, *quality.models()], devices=devices)
+        content, device = extractor.images["digest"], extractor.device
+        images = images.assign(sha256=content.mask(content.isin(ABSENT)))
     elif isinstance(matcher, Embeddings):
         require(
             devices.processes == 1, "matcher=embeddings reads no images, so it needs one device."
         )
-        faces, read = np.tile(face(Status.OK), len(images)), []
+        faces, measured = np.tile(face_record(Status.OK), len(images)), []
         templates, marked = matcher.read(len(images))
         training = images["subject"].isin(images["subject"][marked])
-        content, device = _identities(images, templates), None
+        content, device = _photograph_ids(images, templates), None
     else:
         raise FaceageError(f"{type(matcher).__name__} is not a faceage.ImageMatcher.")
 
-    status, found = faces["status"].copy(), faces["status"] == Status.OK
-    if found.any():
-        status[found & ~matcher.usable(templates)] = Status.NO_TEMPLATE
-    images = images.assign(status=status, quality=quality.values(images, faces, read))
-    dataset, usable = extractor.dataset, images["status"] == Status.OK
-    repeats = [] if dataset.prescribed else copies(images, content.where(usable))
-    images["status"] = with_statuses(images["status"], repeats)
-    faults = (*repeats, *dataset.faults)
+    status, has_face = faces["status"].copy(), faces["status"] == Status.OK
+    if has_face.any():
+        status[has_face & ~matcher.usable(templates)] = Status.NO_TEMPLATE
+    images = images.assign(status=status, quality=quality.values(images, faces, measured))
+    faults = dataset.faults
+    if not dataset.prescribed:
+        images["status"], copies = mark_copies(images, images["status"], content)
+        faults = (*copies, *faults)
     acquired = Acquired(matcher, quality, images, faces, templates, device, training, faults)
     stop_if_most_fail(acquired.statuses)
     return acquired
@@ -245,10 +118,25 @@ def contribute(
     """As a later process of `srun` or `torchrun`, help the first to acquire. Say what was done."""
     if not isinstance(matcher, ImageMatcher):
         raise FaceageError("This matcher reads no images, so it needs one device.")
-    readers = _settled(quality, matcher, extractor).readers()
-    matcher, _ = ready(matcher, extractor, train_share, seed, training_ids)
-    extractor.contribute([matcher, *readers], devices)
+    quality = _settled(quality, matcher, extractor)
+    matcher, _ = _prepared(matcher, extractor, train_share, seed, training_ids)
+    extractor.contribute([matcher, *quality.models()], devices)
     return [f"Process {devices.rank} is done. Process 0 writes the run folder."]
+
+
+def _prepared(
+    matcher: ImageMatcher, extractor: Extractor, share: float, seed: int, training_ids: str | None
+) -> tuple[ImageMatcher, pd.Series]:
+    """The matcher with its weights, and which images belong to subjects it was trained on."""
+    images = extractor.images
+    training = pd.Series(False, images.index)
+    if isinstance(matcher, TrainableMatcher) and matcher.weights is None:
+        training = in_training_share(images, share, seed)
+        matcher = fit_once(matcher, extractor, training, seed)
+    matcher = matcher.prepared(extractor.cache, extractor.device)
+    if isinstance(matcher, TrainableMatcher):
+        training |= matcher.has_seen(images, extractor.dataset.population, training_ids)
+    return matcher, training
 
 
 def _settled(quality: Quality, matcher: Matcher, extractor: Extractor) -> Quality:
@@ -257,7 +145,7 @@ def _settled(quality: Quality, matcher: Matcher, extractor: Extractor) -> Qualit
     return quality.settled(extractor.dataset.images, pixels=pixels, landmarks=landmarks)
 
 
-def _identities(images: pd.DataFrame, vectors: np.ndarray) -> pd.Series:
+def _photograph_ids(images: pd.DataFrame, vectors: np.ndarray) -> pd.Series:
     """With no file to read, rows show one photograph if they share a path or a vector."""
     digests = [hashlib.sha256(vector.tobytes()).hexdigest() for vector in vectors]
     codes = pd.Series(pd.factorize(pd.Series(digests), sort=True)[0], images.index)

@@ -8,7 +8,7 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from faceage.datasets.dataset import Status
 from faceage.errors import require
-from faceage.faces.decode import Photo, face
+from faceage.faces.decode import GRAY, Photo, face_record
 from faceage.settings import settings
 
 # Where each alignment puts the first landmarks, as shares of the crop's width and height.
@@ -56,17 +56,17 @@ class Crop:
             "crop.margin must be less than the crop's width and height.",
         )
 
-    def cut(self, photo: Photo, found: np.ndarray) -> np.ndarray:
+    def cut(self, photo: Photo, face: np.ndarray) -> np.ndarray:
         """The crop, as uint8 RGB (height, width, 3). A face with no box is the whole photo."""
         size = np.array([self.width, self.height])
-        if np.isnan(found["box"]).any():
+        if np.isnan(face["box"]).any():
             return self._stretch(photo, np.array([0, 0, *photo.size]))
         if self.align in TEMPLATES:
             template = TEMPLATES[self.align] * size
-            matrix = similarity(found["landmarks"][: len(template)], template)
+            matrix = similarity(face["landmarks"][: len(template)], template)
             return photo.warp(matrix, self.width, self.height)
-        extra = (found["box"][2:] - found["box"][:2]) * self.margin / (size - self.margin) / 2
-        return self._stretch(photo, found["box"] + np.concatenate([-extra, extra]))
+        extra = (face["box"][2:] - face["box"][:2]) * self.margin / (size - self.margin) / 2
+        return self._stretch(photo, face["box"] + np.concatenate([-extra, extra]))
 
     def _stretch(self, photo: Photo, box: np.ndarray) -> np.ndarray:
         photo = photo.at_least(max((self.width, self.height) / (box[2:] - box[:2])))
@@ -82,12 +82,17 @@ def similarity(points: np.ndarray, targets: np.ndarray) -> np.ndarray:
     return np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
 
 
-def face_at(eyes: np.ndarray) -> np.ndarray:
-    """The `FACE` record of an average upright face with these two eyes, given in either order."""
+def face_at(eyes: np.ndarray, photo: Photo) -> np.ndarray:
+    """The `FACE` record of an average upright face with these two eyes, given in either order.
+
+    Eyes that are outside the photo, or not side by side, give no face.
+    """
+    if not np.all((eyes >= 0) & (eyes <= photo.size)) or np.ptp(eyes[:, 0]) < 2:
+        return face_record(Status.NO_FACE)
     eyes, average = eyes[np.argsort(eyes[:, 0])], TEMPLATES["five_points"]
     matrix = similarity(average[:2], eyes)
     box = np.tile(eyes.mean(axis=0), 2) + BOX_AROUND_EYES * np.linalg.norm(eyes[1] - eyes[0])
-    return face(Status.OK, box, average @ matrix[:, :2].T + matrix[:, 2])
+    return face_record(Status.OK, box, average @ matrix[:, :2].T + matrix[:, 2])
 
 
 @settings("matcher.crop")
@@ -116,11 +121,11 @@ class Surround(Crop):
         inner = np.array([self.width, self.height]) - self.margin
         return TEMPLATES[self.align] * inner + self.margin / 2
 
-    def cut(self, photo: Photo, found: np.ndarray) -> np.ndarray:
-        if np.isnan(found["box"]).any():
-            inner = Crop(self.width - self.margin, self.height - self.margin).cut(photo, found)
+    def cut(self, photo: Photo, face: np.ndarray) -> np.ndarray:
+        if np.isnan(face["box"]).any():
+            inner = Crop(self.width - self.margin, self.height - self.margin).cut(photo, face)
             border = (self.margin // 2, self.margin - self.margin // 2)
-            return np.pad(inner, (border, border, (0, 0)), constant_values=128)
+            return np.pad(inner, (border, border, (0, 0)), constant_values=GRAY)
         targets = self.landmarks()
-        matrix = similarity(found["landmarks"][: len(targets)], targets)
+        matrix = similarity(face["landmarks"][: len(targets)], targets)
         return photo.warp(matrix, self.width, self.height)

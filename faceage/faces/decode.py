@@ -28,7 +28,7 @@ ADVICE: dict[str, str] = {
     Status.DUPLICATE: "These files or vectors are identical to others of their subject.",
     Status.TWO_SUBJECTS: "These files or vectors are identical to another subject's.",
 }
-FEWEST_TO_JUDGE = 100
+FEWEST_TO_JUDGE = 100  # images
 
 # Positions are in pixels of the upright, full-size image, from its top left corner.
 FACE = np.dtype(
@@ -41,7 +41,7 @@ FACE = np.dtype(
 )
 
 
-def face(
+def face_record(
     status: Status,
     box: np.ndarray | float = np.nan,
     landmarks: np.ndarray | float = np.nan,
@@ -67,13 +67,15 @@ def explain_failures(statuses: Counter[str]) -> str:
 def stop_if_most_fail(statuses: Counter[str]) -> None:
     """Raise once a random share of the images shows, by three SDs, that over half of all fail."""
     total = statuses.total()
-    if total >= FEWEST_TO_JUDGE and statuses[Status.OK] < total / 2 - 1.5 * np.sqrt(total):
+    sd = np.sqrt(total) / 2  # of a binomial count with a chance of one half
+    if total >= FEWEST_TO_JUDGE and statuses[Status.OK] < total / 2 - 3 * sd:
         raise FaceageError(f"Stopped, because {explain_failures(statuses)}")
 
 
 FORMATS = ["JPEG", "PNG", "TIFF", "BMP", "PPM", "WEBP", "JPEG2000", "GIF"]
 MAX_PIXELS = 150_000_000
-WHITES = [2**bits - 1 for bits in (1, 8, 10, 12, 14, 16)]
+WHITES = [2**bits - 1 for bits in (1, 8, 10, 12, 14, 16)]  # at each depth that cameras write
+GRAY = 128  # fills the part of a crop that is outside its photograph
 WORKING_SIDE = 1000  # a large image is reduced, but its longer side stays above this
 
 # Pillow warns about images over its own, lower limit. Ours is checked before any is decoded.
@@ -113,7 +115,7 @@ class Photo:
         shift = matrix[:, 2] + linear.sum(axis=1) / 2 - 0.5  # OpenCV counts from pixel centers
         pixels = np.asarray(photo.image.reduce(factor) if factor > 1 else photo.image)
         return cv2.warpAffine(
-            pixels, np.column_stack([linear, shift]), (width, height), borderValue=(128, 128, 128)
+            pixels, np.column_stack([linear, shift]), (width, height), borderValue=(GRAY,) * 3
         )
 
 

@@ -7,65 +7,69 @@ import numpy as np
 import torch
 
 from faceage.datasets.dataset import Status
-from faceage.faces.decode import FACE, Photo, face
+from faceage.faces.decode import FACE, Photo, face_record
 from faceage.faces.mtcnn import Cascade
 
 SMALLEST_FACE = 20  # pixels of the file
-SURE = 0.9  # a less confident face is used only if no search finds a better one
-PATCH = 96
-PIXELS_AT_ONCE = 1 << 22
+SURE = 0.9  # a less confident face is used only if no scan finds a better one
+SAME_FACE = 0.7  # of the smaller box, the share that two boxes of one face have in common
+PATCH = 96  # twice the side of the last network's input
+PIXELS_AT_ONCE = 1 << 22  # bounds the memory of a scan
 
 
 @dataclass(frozen=True)
-class Search:
+class Scan:
     """One look at a photo, drawn in the middle of a gray square so that any sizes share a batch."""
 
     side: int
     smallest: int  # face, in pixels of the square
     fill: float = 1.0  # of the square, by the photo's longer side
-    reach: float = np.inf  # a sure face ends the search if its `_offset` is within this
+    reach: float = np.inf  # a sure face makes later scans needless if its `_offset` is within this
 
     def zoom(self, photo: Photo) -> float:
+        """Pixels of the square per pixel of the photo."""
         return self.side * self.fill / photo.size.max()
 
     def corner(self, photo: Photo) -> np.ndarray:
+        """Where the photo's top left corner is in the square."""
         return (self.side - photo.size * self.zoom(photo)) / 2
 
     def square(self, photo: Photo) -> np.ndarray:
+        """The square's pixels."""
         matrix = np.column_stack([self.zoom(photo) * np.eye(2), self.corner(photo)])
         return photo.warp(matrix, self.side, self.side)
 
 
-SEARCHES = (
-    Search(256, 48, reach=0.25),  # a face near the edge may be a bystander's, so look again
-    Search(256, 36, fill=0.6),  # a face that fills the frame is found only with room around it
-    Search(512, 32),
-    Search(1024, 20),
+SCANS = (
+    Scan(256, 48, reach=0.25),  # a face near the edge may be a bystander's, so look again
+    Scan(256, 36, fill=0.6),  # a face that fills the frame is found only with room around it
+    Scan(512, 32),
+    Scan(1024, 20),
 )
 
 
 class Detector:
-    """MTCNN on one device. `spread` is a `map` that may use threads."""
+    """MTCNN on one device. `map_` is a `map` that may use threads."""
 
-    def __init__(self, device: str, spread: Callable[..., Iterable] = map) -> None:
-        self._device, self._spread, self._cascade = device, spread, Cascade().to(device)
+    def __init__(self, device: str, map_: Callable[..., Iterable] = map) -> None:
+        self._device, self._map, self._cascade = device, map_, Cascade().to(device)
 
     @torch.inference_mode()
     def __call__(self, photos: list[Photo]) -> list[np.ndarray]:
         """A `FACE` record for each photo."""
         seen = [np.empty(0, FACE) for _ in photos]
-        faces = [face(Status.NO_FACE) for _ in photos]
+        faces = [face_record(Status.NO_FACE) for _ in photos]
         open_rows = list(range(len(photos)))
-        for search in SEARCHES:
-            step = PIXELS_AT_ONCE // search.side**2
+        for scan in SCANS:
+            step = PIXELS_AT_ONCE // scan.side**2
             for start in range(0, len(open_rows), step):
                 rows = open_rows[start : start + step]
-                found = self._look([photos[row] for row in rows], search)
-                for row, candidates in zip(rows, found, strict=True):
+                new = self._look([photos[row] for row in rows], scan)
+                for row, candidates in zip(rows, new, strict=True):
                     seen[row] = np.concatenate([seen[row], candidates])
                     faces[row] = _central(photos[row], seen[row])
-            open_rows = [row for row in open_rows if not _settled(photos[row], faces[row], search)]
-        if rows := [row for row, found in enumerate(faces) if found["status"] == Status.OK]:
+            open_rows = [row for row in open_rows if not _settled(photos[row], faces[row], scan)]
+        if rows := [row for row, face in enumerate(faces) if face["status"] == Status.OK]:
             self._adjust([photos[row] for row in rows], [faces[row] for row in rows])
         return faces
 
@@ -74,32 +78,30 @@ class Detector:
 
         A box otherwise depends on which proposals led to it, which a JPEG's noise can change.
         """
-        boxes = np.array([found["box"] for found in faces])
+        boxes = np.array([face["box"] for face in faces])
         sides = (boxes[:, 2:] - boxes[:, :2]).max(axis=1, keepdims=True)
         corners = (boxes[:, :2] + boxes[:, 2:] - sides) / 2
 
         def patch(photo: Photo, corner: np.ndarray, side: np.ndarray) -> np.ndarray:
             return photo.warp(np.column_stack([np.eye(2), -corner]) * PATCH / side, PATCH, PATCH)
 
-        patches = np.stack(list(self._spread(patch, photos, corners, sides)))
+        patches = np.stack(list(self._map(patch, photos, corners, sides)))
         shares = self._cascade.adjust(torch.from_numpy(patches).to(self._device))
         boxes, landmarks = (part.cpu().numpy() for part in shares)
-        for found, corner, side, box, marks in zip(
+        for face, corner, side, box, marks in zip(
             faces, corners, sides, boxes, landmarks, strict=True
         ):
-            found["box"], found["landmarks"] = (
-                np.tile(corner, 2) + side * box,
-                corner + side * marks,
-            )
+            face["box"] = np.tile(corner, 2) + side * box
+            face["landmarks"] = corner + side * marks
 
-    def _look(self, photos: list[Photo], search: Search) -> list[np.ndarray]:
-        squares = np.stack(list(self._spread(search.square, photos)))
-        corners = np.array([search.corner(photo) for photo in photos], np.float32)
-        zooms = np.array([search.zoom(photo) for photo in photos])
-        limits = np.hstack([corners, search.side - corners])
+    def _look(self, photos: list[Photo], scan: Scan) -> list[np.ndarray]:
+        squares = np.stack(list(self._map(scan.square, photos)))
+        corners = np.array([scan.corner(photo) for photo in photos], np.float32)
+        zooms = np.array([scan.zoom(photo) for photo in photos])
+        limits = np.hstack([corners, scan.side - corners])
         inputs = (torch.from_numpy(array).to(self._device) for array in (squares, limits))
-        found = self._cascade(*inputs, search.smallest)
-        square, boxes, confidence = (field.cpu().numpy() for field in found)
+        candidates = self._cascade(*inputs, scan.smallest)
+        square, boxes, confidence = (field.cpu().numpy() for field in candidates)
 
         faces = np.zeros(len(square), FACE)
         faces["box"] = (boxes - np.tile(corners[square], 2)) / zooms[square, None]
@@ -115,14 +117,14 @@ def _offset(photo: Photo, boxes: np.ndarray) -> np.ndarray:
     return np.linalg.norm(centers - photo.size / 2, axis=-1) / photo.size.max()
 
 
-def _settled(photo: Photo, found: np.ndarray, search: Search) -> bool:
-    return bool(found["confidence"] >= SURE and _offset(photo, found["box"]) <= search.reach)
+def _settled(photo: Photo, face: np.ndarray, scan: Scan) -> bool:
+    return bool(face["confidence"] >= SURE and _offset(photo, face["box"]) <= scan.reach)
 
 
 def _central(photo: Photo, faces: np.ndarray) -> np.ndarray:
     """The face nearest the photo's center, among the sure ones if there are any."""
     if not len(faces):
-        return face(Status.NO_FACE)
+        return face_record(Status.NO_FACE)
     if (sure := faces["confidence"] >= SURE).any():
         faces = faces[sure]
     boxes = faces["box"]
@@ -131,7 +133,7 @@ def _central(photo: Photo, faces: np.ndarray) -> np.ndarray:
     # Several boxes usually cover the one face. Their mean is steadier than the best of them.
     shared = np.minimum(boxes, boxes[nearest])[:, 2:] - np.maximum(boxes, boxes[nearest])[:, :2]
     areas = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
-    same = faces[shared.clip(0).prod(axis=1) > 0.7 * np.minimum(areas, areas[nearest])]
-    odds = 1 / (1.0001 - same["confidence"])
+    same = faces[shared.clip(0).prod(axis=1) > SAME_FACE * np.minimum(areas, areas[nearest])]
+    odds = 1 / (1.0001 - same["confidence"])  # finite at a confidence of 1
     box = np.average(same["box"], axis=0, weights=odds)
-    return face(Status.OK, box, confidence=same["confidence"].max())
+    return face_record(Status.OK, box, confidence=same["confidence"].max())

@@ -11,9 +11,10 @@ from torchvision.ops import nms, roi_align
 from faceage.networks.fast_paths import with_fast_pooling
 
 WINDOW, STRIDE = 12, 2  # of the proposal network
-PYRAMID_STEP = 0.709
-THRESHOLDS = (0.6, 0.7, 0.7)
-OVERLAP = 0.7
+# The next three are the values of MTCNN's authors.
+PYRAMID_STEP = 0.709  # halves the area
+THRESHOLDS = (0.6, 0.7, 0.7)  # on each network's probability
+OVERLAP = 0.7  # intersection over union, above which two boxes are one face
 PATCHES_AT_ONCE = 256
 
 
@@ -25,6 +26,7 @@ class Candidates(NamedTuple):
     confidence: Tensor
 
     def take(self, rows: Tensor) -> "Candidates":
+        """The candidates at these positions, or under this mask."""
         return Candidates(*(field[rows] for field in self))
 
 
@@ -43,17 +45,17 @@ class Cascade(nn.Module):
         """
         pixels = squares.permute(0, 3, 1, 2).contiguous().float()
         half = _halved(pixels)
-        found = self._proposals(half, 2 * half.shape[-1], smallest)
+        faces = self._proposals(half, 2 * half.shape[-1], smallest)
 
-        seen = _within(_squared(found.boxes), limits[found.square])
-        offsets, face = _run(self.refine, half, found.square, seen / 2, 24)
-        found = Candidates(found.square, _moved(_squared(found.boxes), offsets), face[:, 1])
-        found = _distinct(found.take(found.confidence > THRESHOLDS[1]), OVERLAP)
+        seen = _within(_squared(faces.boxes), limits[faces.square])
+        offsets, probability = _run(self.refine, half, faces.square, seen / 2, 24)
+        faces = Candidates(faces.square, _moved(_squared(faces.boxes), offsets), probability[:, 1])
+        faces = _distinct(faces.take(faces.confidence > THRESHOLDS[1]), OVERLAP)
 
-        seen = _within(_squared(found.boxes), limits[found.square])
-        offsets, _, face = _run(self.confirm, pixels, found.square, seen, 48)
-        found = Candidates(found.square, _moved(seen, offsets), face[:, 1])
-        return found.take(found.confidence > THRESHOLDS[2])
+        seen = _within(_squared(faces.boxes), limits[faces.square])
+        offsets, _, probability = _run(self.confirm, pixels, faces.square, seen, 48)
+        faces = Candidates(faces.square, _moved(seen, offsets), probability[:, 1])
+        return faces.take(faces.confidence > THRESHOLDS[2])
 
     def adjust(self, patches: Tensor) -> tuple[Tensor, Tensor]:
         """The box (n, 4) and landmarks (n, 5, 2) as shares of uint8 patches (n, 96, 96, 3).
@@ -75,14 +77,14 @@ class Cascade(nn.Module):
         while (even := 2 * round(size / 2)) >= WINDOW:
             level = functional.interpolate(pixels, even, mode="bilinear", antialias=True)
             pixels = pixels if levels else level  # the rest are made from the largest level
-            offsets, face = self.propose(level)
-            face = face[:, 1]
-            peak = face == functional.max_pool2d(face, 3, stride=1, padding=1)
-            square, row, column = torch.where(peak & (face >= THRESHOLDS[0]))
+            offsets, probability = self.propose(level)
+            probability = probability[:, 1]
+            peak = probability == functional.max_pool2d(probability, 3, stride=1, padding=1)
+            square, row, column = torch.where(peak & (probability >= THRESHOLDS[0]))
             corner = STRIDE * torch.stack([column, row], dim=1)
             boxes = torch.cat([corner, corner + WINDOW], dim=1) * (side / even)
             boxes = _moved(boxes, offsets[square, :, row, column])
-            levels.append(Candidates(square, boxes, face[square, row, column]))
+            levels.append(Candidates(square, boxes, probability[square, row, column]))
             size *= PYRAMID_STEP
         return _distinct(Candidates(*map(torch.cat, zip(*levels, strict=True))), OVERLAP)
 
@@ -122,7 +124,7 @@ def _within(boxes: Tensor, limits: Tensor) -> Tensor:
     return boxes.clamp(limits[:, :2].repeat(1, 2), limits[:, 2:].repeat(1, 2))
 
 
-def _distinct(found: Candidates, overlap: float) -> Candidates:
+def _distinct(faces: Candidates, overlap: float) -> Candidates:
     """Non-maximum suppression in each square, by moving the squares apart in double precision."""
-    square, boxes, confidence = (field.cpu().double() for field in found)
-    return found.take(nms(boxes + 1e4 * square[:, None], confidence, overlap))
+    square, boxes, confidence = (field.cpu().double() for field in faces)
+    return faces.take(nms(boxes + 1e4 * square[:, None], confidence, overlap))

@@ -181,9 +181,7 @@ class CNN(TrainableMatcher, NetworkMatcher):
         object.__setattr__(self, "crop", crop)
 
     def training_rows(self, images: pd.DataFrame) -> pd.DataFrame:
-        from faceage.training.validation import held_out
-
-        held_out(images["subject"], self.training.validation_share, seed=0)
+        self.training.held_out(images["subject"], seed=0)
         require(
             not self.training.age_weight or images["age"].nunique() > 1,
             "matcher.training.age_weight needs ages: an age column, or date and birth_date.",
@@ -242,15 +240,17 @@ class CNN(TrainableMatcher, NetworkMatcher):
 
     def learner(self, training: TrainingSet) -> Any:
         """The Lightning module, with its data module as `data`, as the seed starts them."""
-        from faceage.training.data import Crops
-        from faceage.training.module import Embedder, Learner
+        from faceage.training.data import CropsDataModule
+        from faceage.training.module import Embedder, TrainingModule
 
         processes, architecture = training.devices.processes, self.backbone.architecture
-        data = Crops(training.crops, training.images, self.training, training.seed, processes)
+        data = CropsDataModule(
+            training.crops, training.images, self.training, training.seed, processes
+        )
         torch.manual_seed(training.seed)
         network, pretrained = self.backbone.to_train(training.cache), bool(self.backbone.pretrained)
         embedder = Embedder(network, DIMENSIONS, architecture.mean, architecture.sd, pretrained)
-        return Learner(embedder, data, self.margin, self.augmentation, self.training)
+        return TrainingModule(embedder, data, self.margin, self.augmentation, self.training)
 
     def _workspace(self, training: TrainingSet, precision: str) -> Path:
         """Where the checkpoint goes: under all that the weights depend on."""

@@ -73,10 +73,11 @@ class Quality:
         """Decide `auto`, and refuse a measure that the run has nothing to compute from."""
         measure, column = self.measure, self.column.lower()
         listed = column in images and images[column].notna().any()
-        if measure == "auto" and self.weights:
-            measure = "rqs"
-        elif measure == "auto":
-            measure = "column" if listed or column != "quality" else "rqs" if pixels else "none"
+        if measure == "auto":
+            if not self.weights and (listed or column != "quality"):
+                measure = "column"
+            else:
+                measure = "rqs" if self.weights or pixels else "none"
         require(
             measure != "column" or (listed and pd.api.types.is_numeric_dtype(images[column])),
             f"quality.column is {column!r}, but the manifest has no column of numbers by that "
@@ -86,14 +87,16 @@ class Quality:
         require(measure != "geometry" or landmarks, "quality=geometry needs the face detector.")
         return Quality(measure, column, self.weights)
 
-    def readers(self) -> list[RankedQuality]:
-        """What must see the face crops."""
+    def models(self) -> list[RankedQuality]:
+        """What must be run on the face crops, for this measure."""
         return [RankedQuality(self.weights)] if self.measure == "rqs" else []
 
-    def values(self, images: pd.DataFrame, faces: np.ndarray, read: list[np.ndarray]) -> np.ndarray:
-        """A quality per image, from its row, its face, and the results of `readers`."""
+    def values(
+        self, images: pd.DataFrame, faces: np.ndarray, outputs: list[np.ndarray]
+    ) -> np.ndarray:
+        """A quality per image, from its row, its face, and the outputs of `models`."""
         if self.measure == "rqs":
-            return read[0].ravel().astype(float)
+            return outputs[0].ravel().astype(float)
         if self.measure == "geometry":
             return geometric_quality(faces["landmarks"]).astype(float)
         if self.measure == "column":

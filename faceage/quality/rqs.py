@@ -106,6 +106,7 @@ class RankedQuality:
 
     @property
     def crop(self) -> Crop:
+        """The form in which the measure sees a face."""
         return CROP
 
     def fingerprint(self) -> object:

@@ -49,20 +49,24 @@ def non_face(photo: Photo, rng: np.random.Generator) -> np.ndarray:
 
 
 def blurred(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Out of focus, or smeared along one axis."""
     across, down = rng.permutation([rng.uniform(1, 2.5), rng.uniform(0.3, 2.5)])
     return cv2.GaussianBlur(crop, (0, 0), sigmaX=across, sigmaY=down)
 
 
 def shrunken(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """As a small face looks when it is enlarged."""
     side = int(rng.integers(12, 28))
     return cv2.resize(cv2.resize(crop, (side, side), interpolation=cv2.INTER_AREA), crop.shape)
 
 
 def noisy(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """With sensor noise."""
     return _bytes(rng.normal(crop, rng.uniform(8, 25)))
 
 
 def compressed(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """As a JPEG of very low quality."""
     _, content = cv2.imencode(".jpg", crop, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(4, 15))])
     return np.asarray(cv2.imdecode(content, cv2.IMREAD_GRAYSCALE))
 
@@ -76,6 +80,7 @@ def badly_lit(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def occluded(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Partly behind a gray ellipse."""
     center = rng.integers(SIDE // 5, SIDE - SIDE // 5, 2).tolist()
     radii = rng.integers(SIDE // 7, SIDE // 3, 2).tolist()
     angle, shade = rng.uniform(0, 180), rng.uniform(0, 255)

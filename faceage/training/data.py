@@ -14,13 +14,14 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from faceage.errors import require
-from faceage.training.settings import Training
-from faceage.training.validation import MOST_IMAGES_EACH, held_out
+from faceage.training.settings import MOST_VALIDATION_IMAGES_EACH, Training
 
-EXEMPLARS_EACH = 4
+EXEMPLARS_EACH = 4  # images whose mean starts a subject's center, when fine-tuning
 
 
 class Batch(NamedTuple):
+    """The crops of one step, with their labels."""
+
     crops: Tensor  # uint8 RGB (n, h, w, 3)
     subjects: Tensor  # numbered from 0, the training subjects first
     ages: Tensor  # log(1 + age), z-scored; NaN if unknown
@@ -46,7 +47,7 @@ class Examples:
         self._arrays = crops, subjects, ages
 
 
-class Crops(LightningDataModule):
+class CropsDataModule(LightningDataModule):
     """Splits the subjects, and cuts the run into `rounds`, each ending in a check.
 
     A round is what Lightning calls an epoch. It is short however large the data set, and the
@@ -58,14 +59,14 @@ class Crops(LightningDataModule):
     ) -> None:
         super().__init__()
         images = images.reset_index(drop=True)
-        held = images["subject"].isin(held_out(images["subject"], settings.validation_share, seed))
+        held = images["subject"].isin(settings.held_out(images["subject"], seed))
         subjects = images.groupby([held, "subject"]).ngroup()
         place, ages = images.groupby("subject").cumcount(), np.log1p(images["age"].astype(float))
         ages = (ages - ages[~held].mean()) / ages[~held].std()
         self.examples = Examples(crops, subjects.to_numpy(np.int64), ages.to_numpy(np.float32))
         self.training = np.flatnonzero(~held)
         self.exemplars = np.flatnonzero(~held & (place < EXEMPLARS_EACH))
-        self.validation = np.flatnonzero(held & (place < MOST_IMAGES_EACH))
+        self.validation = np.flatnonzero(held & (place < MOST_VALIDATION_IMAGES_EACH))
         self.subjects, self.validation_subjects = (subjects[m].nunique() for m in (~held, held))
 
         self.batch_size, self.processes, self.seed = settings.batch_size, processes, seed
@@ -93,6 +94,7 @@ class Crops(LightningDataModule):
         return self.in_order(self.validation)
 
     def in_order(self, positions: np.ndarray) -> DataLoader:
+        """A loader of the images at these positions, not shuffled."""
         size = self.batch_size // self.processes
         return self._loader([positions[at : at + size] for at in range(0, len(positions), size)])
 
@@ -104,7 +106,7 @@ class Crops(LightningDataModule):
 class _Round:
     """The batches of the trainer's current round."""
 
-    def __init__(self, data: Crops) -> None:
+    def __init__(self, data: CropsDataModule) -> None:
         self._data, self._round = data, 0
 
     def set_epoch(self, epoch: int) -> None:

@@ -6,9 +6,8 @@ import pkgutil
 import shutil
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from lightning.pytorch import Callback, Trainer
@@ -18,11 +17,14 @@ from torch.multiprocessing import ProcessExitedException
 
 from faceage.devices import Devices
 from faceage.errors import FaceageError, require
-from faceage.networks.fast_paths import full_float32
 from faceage.progress import working
 from faceage.storage.atomic import is_sealed, sealed
-from faceage.training.module import Learner
-from faceage.training.trainer import errors_of_workers, quiet_lightning, trainer_across
+from faceage.training.module import TrainingModule
+from faceage.training.trainer import lightning_context, make_trainer
+
+CHECKPOINT, LOGS = "last.ckpt", "logs"
+LIGHTNING_PRECISIONS = {"float32": "32-true", "bfloat16": "bf16-mixed", "float16": "16-mixed"}
+BACKBONE = "embedder.backbone."
 
 
 class WholeCheckpoints(TorchCheckpointIO):
@@ -38,7 +40,7 @@ class WholeCheckpoints(TorchCheckpointIO):
         return torch.load(path, map_location="cpu", weights_only=True)
 
 
-class Journal(Callback):
+class Checkpointer(Callback):
     """Logs and saves after each round. All is in one file, so a kill leaves no part behind."""
 
     def __init__(self, checkpoint: Path) -> None:
@@ -49,6 +51,7 @@ class Journal(Callback):
 
     @property
     def diverged(self) -> bool:
+        """Whether any loss has been NaN or infinite."""
         return not all(math.isfinite(value) for row in self.history for value in row.values())
 
     def state_dict(self) -> dict[str, Any]:
@@ -77,10 +80,10 @@ class Journal(Callback):
             logger.save()
 
 
-class Progress(Callback):
+class ProgressBar(Callback):
     """faceage's progress bar, in the first process."""
 
-    _advance: Callable[[float], None]
+    _advance: Callable[[float], object]
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
         done, steps, self._open = trainer.global_step, module.data.steps, ExitStack()
@@ -97,13 +100,7 @@ class Progress(Callback):
     on_exception = on_train_end
 
 
-CHECKPOINT, LOGS = "last.ckpt", "logs"
-MIXED = {"float32": "32-true", "bfloat16": "bf16-mixed", "float16": "16-mixed"}
-BACKBONE = "embedder.backbone."
-
-
-@dataclass(frozen=True)
-class Trained:
+class Snapshot(NamedTuple):
     """The backbone's weights at one check, and the metrics there."""
 
     weights: dict[str, torch.Tensor]
@@ -111,27 +108,27 @@ class Trained:
 
 
 def run(
-    learner: Learner, workspace: Path, device: str, devices: Devices, precision: str
-) -> tuple[Trained, Trained] | None:
-    """The best and the last weights, for rank 0. The loggers write in `workspace / LOGS`."""
+    module: TrainingModule, workspace: Path, device: str, devices: Devices, precision: str
+) -> tuple[Snapshot, Snapshot] | None:
+    """Train, and give rank 0 the best and the last weights. Logs go to `workspace / LOGS`."""
     checkpoint = workspace / CHECKPOINT
     if devices.rank == 0:
         shutil.rmtree(workspace / LOGS, ignore_errors=True)
-    with quiet_lightning(), errors_of_workers(), full_float32():
-        trainer = trainer_across(
+    with lightning_context():
+        trainer = make_trainer(
             device,
             devices,
-            [WholeCheckpoints()],
-            precision=MIXED[precision],
-            max_epochs=learner.data.rounds,
-            limit_val_batches=1.0 if len(learner.data.validation) else 0,
+            WholeCheckpoints(),
+            precision=LIGHTNING_PRECISIONS[precision],
+            max_epochs=module.data.rounds,
+            limit_val_batches=1.0 if len(module.data.validation) else 0,
             num_sanity_val_steps=0,
-            callbacks=[Journal(checkpoint), Progress()],
-            logger=[_logger(name, workspace / LOGS) for name in learner.settings.loggers] or False,
+            callbacks=[Checkpointer(checkpoint), ProgressBar()],
+            logger=[_logger(name, workspace / LOGS) for name in module.settings.loggers] or False,
         )
         resume = checkpoint if is_sealed(checkpoint) else None
         try:
-            trainer.fit(learner, datamodule=learner.data, ckpt_path=resume)
+            trainer.fit(module, datamodule=module.data, ckpt_path=resume)
         except ProcessExitedException as error:
             raise FaceageError(
                 f"Training {error}. If memory ran out, lower matcher.training.batch_size. "
@@ -141,9 +138,9 @@ def run(
         return None
 
     # With several devices the training was in other processes, so the file has the outcome.
-    state, journal = WholeCheckpoints().load_checkpoint(checkpoint), Journal(checkpoint)
-    journal.load_state_dict(state["callbacks"][journal.state_key])
-    if journal.diverged:
+    state, saved = WholeCheckpoints().load_checkpoint(checkpoint), Checkpointer(checkpoint)
+    saved.load_state_dict(state["callbacks"][saved.state_key])
+    if saved.diverged:
         shutil.rmtree(workspace)
         raise FaceageError(
             f"The loss was no longer finite by step {state['global_step']:,}. Lower "
@@ -151,7 +148,7 @@ def run(
         )
     weights = state["state_dict"].items()
     last = {name.removeprefix(BACKBONE): w for name, w in weights if name.startswith(BACKBONE)}
-    return Trained(journal.best_weights, journal.best), Trained(last, journal.history[-1])
+    return Snapshot(saved.best_weights, saved.best), Snapshot(last, saved.history[-1])
 
 
 def _logger(name: str, folder: Path) -> Logger:

@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 import torch
 from lightning.pytorch import LightningModule
+from sklearn.metrics import roc_curve
 from torch import Tensor, nn
 from torch.nn.functional import affine_grid, cross_entropy, grid_sample, normalize, smooth_l1_loss
 
-from faceage.training.data import Batch, Crops
+from faceage.training.data import Batch, CropsDataModule
 from faceage.training.margins import IdentityHead, MarginLogits
 from faceage.training.settings import Augmentation, Margin, Training
-from faceage.training.validation import verification
 
-LUMA = (0.299, 0.587, 0.114)
+LUMA = (0.299, 0.587, 0.114)  # the shares of red, green and blue in gray (ITU-R BT.601)
+FMRS = np.geomspace(1e-3, 1e-1, 9)
 
 
 def augment(pixels: Tensor, settings: Augmentation) -> Tensor:
@@ -96,13 +97,16 @@ class Embedder(nn.Module):
         return self.backbone((pixels - self.mean) / self.sd).float()
 
 
-class Learner(LightningModule):
-    """Each step's randomness comes from the seed and its number, so a resumed run is exact."""
+class TrainingModule(LightningModule):
+    """Trains an embedder to tell subjects apart, and optionally to hide their age.
+
+    Each step's randomness comes from the seed and its number, so a resumed run is exact.
+    """
 
     def __init__(
         self,
         embedder: Embedder,
-        data: Crops,
+        data: CropsDataModule,
         margin: Margin,
         augmentation: Augmentation,
         settings: Training,
@@ -117,6 +121,7 @@ class Learner(LightningModule):
         self._validated: list[tuple[Tensor, Tensor]] = []
 
     def losses(self, batch: Batch, step: int, rank: int = 0) -> dict[str, Tensor]:
+        """The batch's losses by name, which are summed for the gradient."""
         torch.manual_seed(np.random.default_rng([self.data.seed, step, rank, 1]).integers(2**63))
         full_precision = torch.autocast(self.device.type, enabled=False)
         with full_precision:
@@ -183,6 +188,19 @@ class Learner(LightningModule):
             optimizer, lambda step: schedule(step, self.data.steps, settings.warmup)
         )
         return [optimizer], [{"scheduler": scheduler, "interval": "step"}]
+
+
+def verification(directions: np.ndarray, subjects: np.ndarray) -> dict[str, float]:
+    """Over all pairs of unit vectors: 1 - FNMR at FMR 1%, and `validation`, its mean over `FMRS`.
+
+    With a few subjects the rate at any one FMR is too coarse to choose between checkpoints.
+    """
+    first, second = np.triu_indices(len(subjects), 1)
+    scores = (directions @ directions.T)[first, second]
+    genuine = subjects[first] == subjects[second]
+    fmr, accepted, _ = roc_curve(genuine, np.nan_to_num(scores, nan=-1), drop_intermediate=False)
+    *rates, at_one_percent = (accepted[fmr <= limit].max() for limit in [*FMRS, 0.01])
+    return {"validation": float(np.mean(rates)), "tar_at_fmr_0.01": float(at_one_percent)}
 
 
 def schedule(step: int, steps: int, warmup: float) -> float:

@@ -3,12 +3,16 @@
 from dataclasses import field
 from typing import Annotated, Literal
 
+import pandas as pd
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
+from faceage.datasets.protocols import training_subjects
+from faceage.errors import require
 from faceage.settings import Share, settings
 
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
 PUBLISHED_MARGINS = {"arcface": 0.5, "cosface": 0.35, "adaface": 0.4}
+MOST_VALIDATION_SUBJECTS, MOST_VALIDATION_IMAGES_EACH = 200, 12  # each check scores every pair
 
 
 @settings("matcher.margin")
@@ -101,3 +105,18 @@ class Training:
     validation_share: Annotated[float, Field(ge=0, lt=1)] = 0.15
     check_every: PositiveInt = 100
     loggers: list[str] = field(default_factory=lambda: ["CSVLogger"])
+
+    def held_out(self, subjects: pd.Series, seed: int) -> set[str]:
+        """Subjects to validate on, from those with a genuine pair. Two or more are left to train."""
+        counts = subjects.value_counts()
+        require(len(counts) >= 2, "Training needs at least 2 subjects.")
+        if not self.validation_share:
+            return set()
+        paired = counts.index[counts >= 2].to_series()
+        wanted = min(MOST_VALIDATION_SUBJECTS, max(2, round(self.validation_share * len(paired))))
+        require(
+            wanted <= min(len(paired), len(counts) - 2),
+            f"Too few subjects to validate on {wanted} with two images each and train on 2 others. "
+            "Add subjects, or set matcher.training.validation_share=0.",
+        )
+        return training_subjects(paired, wanted / len(paired), seed)

@@ -14,6 +14,7 @@ import torch
 
 from faceage.matchers.cnn import CNN
 
+pytestmark = pytest.mark.slow
 QUICK = ["matcher=cnn", "matcher.training.epochs=3", "matcher.training.batch_size=16"]
 QUICK += ["matcher.training.check_every=4", "train_share=0.3"]
 

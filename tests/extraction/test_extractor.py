@@ -12,8 +12,8 @@ from PIL import Image
 from faceage.datasets.dataset import EYES
 from faceage.datasets.manifest import Manifest
 from faceage.errors import FaceageError
-from faceage.extraction import predict as step
-from faceage.extraction import work as loading
+from faceage.extraction import extractor as loading
+from faceage.extraction import predict
 from faceage.extraction.extractor import Extractor, Faces, Loader
 from faceage.faces.crop import Crop
 from faceage.faces.detect import Detector
@@ -45,16 +45,16 @@ def run(few_photos, tmp_path, monkeypatch):
             counts["detected"] += len(photos)
             return super().__call__(photos)
 
-    monkeypatch.setattr(step, "Detector", Counting)
+    monkeypatch.setattr(predict, "Detector", Counting)
     monkeypatch.setattr(
         loading, "decode", lambda content: counts["decoded"].append(1) or decode(content)
     )
 
-    def extract(reader=Thumbnails(), cache="cache", **options):
+    def extract(model=Thumbnails(), cache="cache", **options):
         counts.update(decoded=[], detected=0)
         store = Cache(tmp_path / cache)
-        found = Extractor(Manifest(few_photos).load(store), store, **options).run([reader])
-        return found, (len(counts["decoded"]), counts["detected"])
+        extracted = Extractor(Manifest(few_photos).load(store), store, **options).run([model])
+        return extracted, (len(counts["decoded"]), counts["detected"])
 
     return extract
 
@@ -85,6 +85,7 @@ def test_a_new_crop_is_cut_again_but_not_detected_again(run):
     assert run(Thumbnails(Crop(8, 8, margin=2)))[1] == (12, 0)
 
 
+@pytest.mark.slow
 def test_weights_count_by_content_and_not_by_name(run, tmp_path, cache):
     def facenet(name):
         return FaceNet(str(tmp_path / name), "float32").prepared(cache, "cpu")
@@ -115,20 +116,20 @@ def test_every_image_gets_a_status(run, few_photos):
     Image.new("1", (13_000, 13_000)).save(files[4], "PNG")
     files[5].unlink()
     files[5].mkdir()
-    found, _ = run()
+    extracted, _ = run()
     failures = ["missing", "unreadable", "unreadable", "no_face", "too_large", "unreadable"]
-    assert found.faces["status"].tolist() == failures + ["ok"] * 6
-    assert np.isnan(found.arrays[0]).all(axis=1).tolist() == [True] * 6 + [False] * 6
+    assert extracted.faces["status"].tolist() == failures + ["ok"] * 6
+    assert np.isnan(extracted.arrays[0]).all(axis=1).tolist() == [True] * 6 + [False] * 6
     assert run()[1] == (0, 0)
 
 
 def test_cropped_images_are_only_resized(run, few_photos):
     run()
-    found, work = run(faces=Faces(cropped=True))
+    extracted, work = run(faces=Faces(cropped=True))
     image = Image.open(few_photos.parent / pd.read_csv(few_photos)["path"][0])
     assert work == (12, 0)
     np.testing.assert_array_equal(
-        found.arrays[0][0], np.ravel(image.resize((8, 8), Image.Resampling.BILINEAR))
+        extracted.arrays[0][0], np.ravel(image.resize((8, 8), Image.Resampling.BILINEAR))
     )
 
 
@@ -137,9 +138,11 @@ def test_a_manifests_eyes_replace_the_detector_and_are_part_of_the_key(run, few_
         return rows.assign(**dict(zip(EYES, [[x] * 11 + [np.nan], 90, 60, 90], strict=True)))
 
     edit(few_photos, lambda rows: mark(rows, 100))
-    found, work = run(faces=Faces(eyes="manifest"))
+    extracted, work = run(faces=Faces(eyes="manifest"))
     assert work == (12, 1)
-    np.testing.assert_allclose(found.faces["landmarks"][0, :2], [[60, 90], [100, 90]], atol=1e-3)
+    np.testing.assert_allclose(
+        extracted.faces["landmarks"][0, :2], [[60, 90], [100, 90]], atol=1e-3
+    )
     edit(few_photos, lambda rows: mark(rows, 102))
     assert run(faces=Faces(eyes="manifest"))[1] == (11, 0)
 

@@ -11,7 +11,7 @@ import pytest
 import torch
 
 import faceage
-from faceage.extraction.predict import Halving
+from faceage.extraction.predict import WithinMemory
 from tests.matchers.samples import facenet
 
 
@@ -32,6 +32,7 @@ def start(words, **variables):
     return subprocess.Popen([sys.executable, "-m", "faceage", *words], env=os.environ | variables)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("started_by", ["faceage", "srun"])
 def test_two_processes_embed_each_image_once_and_as_one_does(
     faceage_command, embed, tmp_path, started_by
@@ -60,6 +61,7 @@ def test_two_processes_embed_each_image_once_and_as_one_does(
     assert max(cached_rows(tmp_path / "cache-two", "templates")) <= 6
 
 
+@pytest.mark.slow
 def test_runs_that_share_a_cache_detect_each_image_once(embed, tmp_path):
     shared = [*embed, f"cache={tmp_path / 'cache'}"]
     processes = [
@@ -80,7 +82,7 @@ def test_a_batch_is_halved_until_it_fits():
             raise torch.OutOfMemoryError
         return 2 * batch
 
-    assert Halving(double)(np.arange(13)) == list(range(0, 26, 2))
+    assert WithinMemory(double)(np.arange(13)) == list(range(0, 26, 2))
     assert sizes == [13, 6, 3, 3, 3, 3, 1]
 
 
@@ -92,7 +94,7 @@ def test_a_batch_is_halved_when_cuda_memory_runs_out():
         torch.empty(len(batch) * row, dtype=torch.uint8, device="cuda")
         return batch
 
-    assert Halving(greedy)(list(range(8))) == list(range(8))
+    assert WithinMemory(greedy)(list(range(8))) == list(range(8))
 
 
 @pytest.mark.gpu

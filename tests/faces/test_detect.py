@@ -11,7 +11,7 @@ from faceage.datasets.dataset import EYES, Status
 from faceage.datasets.layouts import FGNet
 from faceage.extraction.extractor import Extractor
 from faceage.faces.crop import Crop
-from faceage.faces.decode import decode, face
+from faceage.faces.decode import decode, face_record
 from faceage.faces.detect import Detector
 
 
@@ -91,7 +91,7 @@ def test_a_small_face_is_found_by_a_finer_search_and_cropped_at_full_size(detect
     assert large.scale == 0.25
     shift = np.array([2500, 1000] * 2)
     np.testing.assert_allclose(found["box"] - shift, expected["box"], atol=10)
-    difference = Crop().cut(large, face(Status.OK, expected["box"] + shift)) - Crop().cut(
+    difference = Crop().cut(large, face_record(Status.OK, expected["box"] + shift)) - Crop().cut(
         small, expected
     ).astype(int)
     assert np.abs(difference).max() <= 1
@@ -109,7 +109,7 @@ def test_a_face_that_fills_the_frame_is_found(detect, portraits):
 def test_the_box_crop_is_facenet_pytorchs(portraits):
     box = np.array([40.5, 50, 113.5, 196])  # with its margins, it lies on whole pixels
     image = portraits[0].resize((200, 240))
-    ours = Crop(160, 160, "box", 14).cut(photo(image), face(Status.OK, box))
+    ours = Crop(160, 160, "box", 14).cut(photo(image), face_record(Status.OK, box))
     theirs = extract_face(image, box, 160, 14).permute(1, 2, 0).numpy()
     assert np.abs(ours - theirs)[2:-2, 2:-2].max() <= 1
 
@@ -123,7 +123,7 @@ def test_the_eye_crop_puts_the_eyes_on_their_points(zoom):
             (x - 4.5 * zoom, y - 4.5 * zoom, x + 4.5 * zoom - 1, y + 4.5 * zoom - 1), color
         )
     crop = Crop(100, 110, "eyes").cut(
-        photo(image), face(Status.OK, 0, np.vstack([eyes, np.zeros((3, 2))]))
+        photo(image), face_record(Status.OK, 0, np.vstack([eyes, np.zeros((3, 2))]))
     )
     rows, columns = np.indices((110, 100)) + 0.5
     for channel, x in enumerate((30, 70)):

@@ -11,7 +11,7 @@ from PIL import Image
 from faceage.datasets.dataset import Status
 from faceage.errors import FaceageError
 from faceage.faces.crop import TEMPLATES, Crop, Surround, similarity
-from faceage.faces.decode import decode, face
+from faceage.faces.decode import decode, face_record
 
 TEMPLATE = TEMPLATES["five_points"] * 112
 
@@ -54,7 +54,7 @@ def test_the_warp_puts_each_landmark_on_the_template(crop, scale, angle):
     landmarks = (TEMPLATE - 56) @ linear(scale, angle).T + [310, 280]
     distances = np.linalg.norm(centers(640, 600)[:, :, None] - landmarks, axis=-1).min(axis=-1)
     spots = (255 * np.exp(-((distances / scale / 3) ** 2))).round().astype(np.uint8)
-    cut = crop.cut(photo_of(spots), face(Status.OK, [0, 0, 640, 600], landmarks))[..., 0]
+    cut = crop.cut(photo_of(spots), face_record(Status.OK, [0, 0, 640, 600], landmarks))[..., 0]
     grid = centers(crop.width, crop.height)
     for point in TEMPLATE + crop.margin / 2:
         near = cut * (np.linalg.norm(grid - point, axis=-1) < 9)
@@ -62,7 +62,9 @@ def test_the_warp_puts_each_landmark_on_the_template(crop, scale, angle):
 
 
 def test_an_image_that_is_already_cropped_is_given_a_gray_surround():
-    cut = Surround(21, 31, margin=5).cut(photo_of(np.zeros((9, 9), np.uint8)), face(Status.OK))
+    cut = Surround(21, 31, margin=5).cut(
+        photo_of(np.zeros((9, 9), np.uint8)), face_record(Status.OK)
+    )
     expected = np.full((31, 21, 3), 128)
     expected[2:28, 2:18] = 0
     np.testing.assert_array_equal(cut, expected)

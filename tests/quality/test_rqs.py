@@ -9,7 +9,7 @@ from scipy.stats import spearmanr
 
 from faceage.datasets.dataset import Status
 from faceage.errors import FaceageError
-from faceage.faces.decode import decode, face
+from faceage.faces.decode import decode, face_record
 from faceage.faces.detect import Detector
 from faceage.quality import rqs
 from faceage.quality import rqs as ranker
@@ -73,7 +73,7 @@ def test_the_batch_does_not_matter(photos, packaged):
 @pytest.mark.parametrize("cropped", [False, True])
 def test_training_orders_the_tiers_of_unseen_photos(photos, tmp_path, cropped):
     if cropped:
-        photos = [(encoded(crop), face(Status.OK)) for crop in cut(photos)]
+        photos = [(encoded(crop), face_record(Status.OK)) for crop in cut(photos)]
     extract = RankedQuality().fit(iter(photos[:40]), tmp_path, 0, "cpu").extractor("cpu")
     rng = np.random.default_rng(1)
     rows = [row for pair in photos[40:] for row in examples(*pair, rng)]

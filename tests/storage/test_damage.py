@@ -170,5 +170,5 @@ def test_every_dependency_is_in_the_keys_or_computes_nothing():
     extras = project["optional-dependencies"]
     needed = [*project["dependencies"], *extras["onnx"], *extras["dlib"]]
     plumbing = {"filelock", "huggingface-hub", "hydra-core", "platformdirs", "pooch", "pyyaml"}
-    plumbing |= {"rich", "threadpoolctl"}
+    plumbing |= {"tqdm", "threadpoolctl"}
     assert {re.match(r"[\w-]+", line)[0] for line in needed} - plumbing <= set(versions.LIBRARIES)

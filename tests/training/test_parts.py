@@ -12,10 +12,9 @@ from hypothesis import strategies as st
 
 from faceage.devices import Devices
 from faceage.errors import FaceageError
-from faceage.training.data import Crops, Examples
-from faceage.training.module import AgeHead, augment, schedule
+from faceage.training.data import CropsDataModule, Examples
+from faceage.training.module import FMRS, AgeHead, augment, schedule, verification
 from faceage.training.settings import Augmentation, Training
-from faceage.training.validation import FMRS, verification
 
 STILL = Augmentation(*[0.0] * len(fields(Augmentation)))
 
@@ -57,7 +56,7 @@ def test_rotation_keeps_a_disk_round_in_a_tall_crop():
 @given(subjects=st.integers(4, 20), each=st.integers(2, 5), processes=st.sampled_from([1, 2, 4]))
 def test_an_epoch_shows_each_training_image_once_whatever_the_devices(subjects, each, processes):
     images = pd.DataFrame({"subject": [f"s{n}" for n in range(subjects)] * each, "age": np.nan})
-    data = Crops(np.zeros(len(images)), images, Training(batch_size=8), 0, processes)
+    data = CropsDataModule(np.zeros(len(images)), images, Training(batch_size=8), 0, processes)
     size = len(data.training)
     steps = [[data.positions(step, rank) for rank in range(processes)] for step in range(size)]
     epochs = np.transpose(steps, (0, 2, 1)).reshape(8, size)
