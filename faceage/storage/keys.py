@@ -145,10 +145,7 @@ def code_digest(cls: type) -> str | None:
 
 
 def _module_digests(module: str, file: Path) -> dict[str, object]:
-    """A module's package and the modules beside it that it uses, and installed ones' versions.
-
-    Every word on a line with `import` is taken for a module's name, which can only add too many.
-    """
+    """Of a module's package and the modules beside it that it imports, and packages' versions."""
     file = file.absolute()
     depth = module.count(".") + (file.stem == "__init__")
     root = file.parents[min(depth, len(file.parents) - 1)]
@@ -159,14 +156,21 @@ def _module_digests(module: str, file: Path) -> dict[str, object]:
         if (key := source.relative_to(root).as_posix()) in digests:
             continue
         digests[key] = file_digest(source)
-        text = source.read_text("utf-8", "replace") if source.suffix == ".py" else ""
-        lines = re.findall(r"(?m)^.*\bimport\b.*", text.replace("\\\n", " "))
-        for name in set(re.findall(r"\w+", " ".join(lines))) - {"faceage"}:
+        for name in _imported_names(source) - {"faceage"}:
             if distributions := _distributions().get(name):
                 digests[name] = sorted(map(metadata.version, distributions))
             if not distributions or root.name not in ("site-packages", "dist-packages"):
                 pending += _module_files(root, name)
     return digests
+
+
+def _imported_names(source: Path) -> set[str]:
+    """Top-level names, also of imports in functions. Comments may add some, which does no harm."""
+    if source.suffix != ".py":
+        return set()
+    text = source.read_text("utf-8", "replace").replace("\\\n", " ")
+    statements = re.findall(r"\bfrom[ \t]+([\w.]+)[ \t]+import\b|\bimport[ \t]+(?=(.+))", text)
+    return set(re.findall(r",\s*(\w+)", "".join(f",{one}{several}" for one, several in statements)))
 
 
 def _module_files(root: Path, name: str) -> list[Path]:

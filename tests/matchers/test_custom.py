@@ -44,6 +44,7 @@ class Echo(OpaqueMatcher):
         return reference == probe
 
 
+@pytest.mark.slow
 def test_an_opaque_matcher_goes_through_the_study(faceage_command, cohort, cache, tmp_path):
     words = ["matcher=custom", "matcher._target_=tests.matchers.samples.custom.Vendor"]
     words += [f"data.path={cohort.root / 'manifest.csv'}", f"cache={cache.root}", "quality=none"]
@@ -71,7 +72,7 @@ def test_no_edit_and_no_argument_gives_a_stale_hit(
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
 
     def embedded(out, source, offset, *words):
-        """The template's one value, and the number of shelves in the cache."""
+        """The template's one value, and the number of sets of templates in the cache."""
         (tmp_path / "my_matcher.py").write_text(source)
         (tmp_path / "my_helper.py").write_text(f"OFFSET = {offset}")
         importlib.invalidate_caches()

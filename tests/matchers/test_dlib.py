@@ -13,6 +13,7 @@ from faceage.matchers.dlib import LANDMARKS, NETWORK, Dlib
 from tests.matchers.samples.dlib import models
 
 
+@pytest.mark.slow
 def test_templates_agree_with_dlibs_own_pipeline(real_data, cache, tmp_path):
     folder = models()
     import dlib
@@ -44,6 +45,15 @@ def test_missing_or_damaged_files_are_named(tmp_path):
         (tmp_path / name).write_text("<html>")
     with pytest.raises(FaceageError, match="cannot read"):
         Dlib(tmp_path).extractor("cpu")
+
+
+def test_a_replaced_file_is_noticed_by_the_next_run(cache, tmp_path):
+    matcher, digests = Dlib(tmp_path), set()
+    for content in ("one", "two"):
+        for name in (NETWORK, LANDMARKS):
+            (tmp_path / name).write_text(content)
+        digests.add(matcher.prepared(cache, "cpu").card().weights_sha256)
+    assert len(digests) == 2
 
 
 def test_a_missing_library_names_the_extra(tmp_path, monkeypatch):

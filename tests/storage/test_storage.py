@@ -1,4 +1,4 @@
-"""The cache's shelves, atomic writes, and downloads from a server on this machine."""
+"""The cache's rows, atomic writes, and downloads from a server on this machine."""
 
 import functools
 import hashlib
@@ -9,7 +9,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -19,7 +18,7 @@ from faceage.matchers import facenet
 from faceage.storage.atomic import atomic, shared_folder
 from faceage.storage.cache import Cache, RowCache
 from faceage.storage.keys import file_digest
-from tests.matchers.samples.facenet import random_network
+from faceage.storage.weights import download, find_weights
 
 
 @pytest.fixture
@@ -38,24 +37,24 @@ def server(tmp_path, monkeypatch):
         site.shutdown()
 
 
-def test_a_shelf_gives_back_only_what_was_asked_for(tmp_path):
+def test_the_row_cache_gives_back_only_what_was_asked_for(tmp_path):
     RowCache(tmp_path).write({"a": np.arange(3), "b": np.ones(3, int)})
     RowCache(tmp_path).write({"c": np.zeros(3, int)})
-    found = RowCache(tmp_path).read({"a", "c", "d"})
-    assert {key: row.tolist() for key, row in found.items()} == {"a": [0, 1, 2], "c": [0, 0, 0]}
+    rows = RowCache(tmp_path).read({"a", "c", "d"})
+    assert {key: row.tolist() for key, row in rows.items()} == {"a": [0, 1, 2], "c": [0, 0, 0]}
 
 
 @settings(max_examples=300)
 @given(st.floats(0, 1, exclude_max=True), st.integers(0, 7), st.booleans())
 def test_a_damaged_entry_is_a_miss(tmp_path_factory, place, bit, cut):
-    shelf = RowCache(tmp_path_factory.mktemp("shelf"))
-    shelf.write({"a": np.arange(3)})
-    (file,) = shelf.folder.iterdir()
+    stored = RowCache(tmp_path_factory.mktemp("stored"))
+    stored.write({"a": np.arange(3)})
+    (file,) = stored.folder.iterdir()
     content = bytearray(file.read_bytes())
     at = int(place * len(content))
     content[at] ^= 1 << bit
     file.write_bytes(content[:at] if cut else content)
-    assert shelf.read({"a"}) == {}
+    assert stored.read({"a"}) == {}
 
 
 @pytest.mark.posix
@@ -113,11 +112,29 @@ def test_a_failed_download_says_what_to_fetch_and_keeps_nothing(server, tmp_path
 @pytest.mark.parametrize("name", facenet.RELEASES)
 def test_weights_are_kept_only_with_the_published_checksum(server, tmp_path, name, monkeypatch):
     release = facenet.RELEASES[name]
-    state = random_network().state_dict() | {"logits.weight": torch.zeros(5, 512)}
-    torch.save(state, server / release.file)
+    (server / release.file).write_bytes(b"weights")
     with pytest.raises(FaceageError, match="checksum is wrong"):
         facenet.FaceNet(name, "float32").prepared(Cache(tmp_path), "cpu")
     served = replace(release, sha256=file_digest(server / release.file))
     monkeypatch.setitem(facenet.RELEASES, name, served)
     matcher = facenet.FaceNet(name, "float32").prepared(Cache(tmp_path), "cpu")
     assert matcher.card().training_set == release.training_set
+
+
+def test_a_wrong_file_in_the_cache_is_never_used(server, tmp_path):
+    release, target = facenet.RELEASES["vggface2"], tmp_path / "weights"
+    options = {"checksum": f"sha256:{hashlib.sha256(b'right').hexdigest()}", "otherwise": "..."}
+    target.write_bytes(b"wrong")
+    with pytest.raises(FaceageError, match="checksum is wrong"):
+        download(release.url, target, **options)
+    (server / release.file).write_bytes(b"right")
+    assert download(release.url, target, **options).read_bytes() == b"right"
+
+
+def test_weights_are_found_as_a_file_or_in_a_folder(tmp_path):
+    (file := tmp_path / "model").touch()
+    assert find_weights(file, None) == find_weights(tmp_path, None, file="model") == file
+    with pytest.raises(FaceageError, match="is a folder"):
+        find_weights(tmp_path, None)
+    with pytest.raises(FaceageError, match=r"vggface is not a file.*vggface2, casia-webface"):
+        find_weights("vggface", None, releases=facenet.RELEASES)
