@@ -76,6 +76,7 @@ def test_the_saved_weights_are_those_of_the_best_check(cache, tmp_path, monkeypa
     assert np.abs(seen[0] - seen[-1]).max() > 1e-3
 
 
+@pytest.mark.slow
 def test_fine_tuning_changes_the_named_layers_and_no_batch_norm(inception_file, cache, tmp_path):
     backbone = Backbone("inception", pretrained=str(inception_file), layers=["block8"])
     matcher = trained(CNN(backbone=backbone, crop=SMALL_CROP, training=ONE_STEP), cache, tmp_path)
@@ -86,6 +87,7 @@ def test_fine_tuning_changes_the_named_layers_and_no_batch_norm(inception_file, 
     assert str(inception_file.parent) not in (tmp_path / "model.json").read_text()
 
 
+@pytest.mark.slow
 def test_fine_tuning_starts_from_facenets_own_embeddings(inception_file, cache, tmp_path):
     backbone = Backbone("inception", pretrained=str(inception_file))
     still = replace(ONE_STEP, learning_rate=1e-12, head_learning_rate=1e-12)
@@ -110,6 +112,7 @@ def test_a_pretrained_networks_centers_start_at_its_subjects(cache, tmp_path):
 
 
 @pytest.mark.parametrize("check_every", [1, 2])
+@pytest.mark.slow
 def test_a_run_stopped_at_every_checkpoint_ends_the_same(check_every, cache, tmp_path, monkeypatch):
     settings = Training(epochs=4, batch_size=4, validation_share=0.5, check_every=check_every)
     matcher, save = CNN(training=settings), WholeCheckpoints.save_checkpoint
@@ -128,6 +131,7 @@ def test_a_run_stopped_at_every_checkpoint_ends_the_same(check_every, cache, tmp
         assert len({(tmp_path / run / name).read_bytes() for run in ("unbroken", "resumed")}) == 1
 
 
+@pytest.mark.slow
 def test_a_pretrained_iresnet_keeps_its_own_depth_and_normalization(cache, tmp_path):
     torch.save(IResNet(34).state_dict(), tmp_path / "ir34.pt")
     backbone = Backbone("iresnet", 18, str(tmp_path / "ir34.pt"), "WebFace4M", ["body.15"])

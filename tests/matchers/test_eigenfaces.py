@@ -48,6 +48,7 @@ def test_scores_and_neighbors_agree_with_svd_and_scipy(metric, tmp_path):
     assert (scores.argmax(axis=0) == expected.argmax(axis=0)).all()
 
 
+@pytest.mark.slow
 def test_orl_rank_one_rate(real_data, cache, tmp_path):
     rows = pd.DataFrame(
         {"path": real_data / "orl" / f"s{s}" / f"{n}.pgm", "subject": s, "enrolled": n <= 5}

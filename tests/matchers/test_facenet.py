@@ -29,6 +29,7 @@ def random_weights(tmp_path_factory):
     return model, path
 
 
+@pytest.mark.slow
 def test_folded_batch_norms_change_nothing(random_weights, cohort, cache):
     model, path = random_weights
     matcher = FaceNet(str(path), "float32").prepared(cache, "cpu")
@@ -36,6 +37,7 @@ def test_folded_batch_norms_change_nothing(random_weights, cohort, cache):
     np.testing.assert_allclose(matcher.extractor("cpu")(crops), plain(model, crops), atol=2e-4)
 
 
+@pytest.mark.slow
 def test_default_embeddings_of_fgnet_match_plain_float32(real_data, real_weights, cache):
     model = InceptionResnetV1().eval()
     model.load_state_dict(torch.load(real_weights))
@@ -48,6 +50,7 @@ def test_default_embeddings_of_fgnet_match_plain_float32(real_data, real_weights
     assert np.vecdot(found.arrays[0][ok], expected).min() >= 0.9995
 
 
+@pytest.mark.slow
 def test_precision_is_not_reduced_where_the_result_would_not_hold(
     random_weights, tmp_path, monkeypatch
 ):
@@ -67,6 +70,7 @@ def test_precision_is_not_reduced_where_the_result_would_not_hold(
         (lambda state: torch.nn.Linear(1, 1), "plain tensors"),
     ],
 )
+@pytest.mark.slow
 def test_other_files_are_refused_and_never_replaced_by_random_weights(
     random_weights, tmp_path, content, cause
 ):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -91,7 +92,7 @@ def test_a_template_holds_coordinates_and_no_route(fitted, templates):
     assert templates.shape == (180, 2 + 3 * 8)
     assert all(len(np.unique(column)) > 170 for column in templates.T)
     assert (templates != 0).all()
-    assert '"X"' not in (fitted.weights / "model.json").read_text()
+    assert '"X"' not in Path(fitted.weights, "model.json").read_text()
 
 
 def test_a_missing_template_is_not_usable(fitted, templates):
@@ -128,6 +129,7 @@ def test_a_subject_has_one_group():
     assert "".join(subject_groups(images).fillna("-")) == "YYYXXZZ-"
 
 
+@pytest.mark.slow
 def test_training_needs_labels_and_matching_does_not(faceage_command, cohort, cache, tmp_path):
     rows = pd.read_csv(cohort.root / "manifest.csv")
     rows["path"] = [cohort.root / path for path in rows["path"]]

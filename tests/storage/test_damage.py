@@ -100,6 +100,7 @@ def test_a_released_matcher_that_lacks_a_part_gives_a_message(key, cache, tmp_pa
         faceage.CNN(file.parent).prepared(cache, "cpu")
 
 
+@pytest.mark.slow
 def test_a_cache_with_every_file_damaged_gives_the_same_templates(tmp_path):
     def embed(out):
         data, matcher = faceage.Synthetic(6), faceage.Eigenfaces(components=3)

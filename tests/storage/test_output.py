@@ -98,6 +98,7 @@ def test_a_run_that_was_stopped_while_it_moved_in_is_completed(tmp_path):
     assert not hidden(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_training_outlives_a_failure_to_save_it(faceage_command, cohort, cache):
     def full(*_, **__):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
@@ -122,6 +123,7 @@ def test_a_training_outlives_a_failure_to_save_it(faceage_command, cohort, cache
         ("60k", "out=disk cache=cache", "No space left on device"),
     ],
 )
+@pytest.mark.slow
 def test_a_mount_point_is_filled_and_a_full_one_is_named(
     few_photos, tmp_path, size, places, outcome
 ):
