@@ -4,7 +4,7 @@ from pathlib import Path
 
 from faceage.datasets.dataset import Source
 from faceage.devices import Devices
-from faceage.extraction.acquisition import acquire, contribute
+from faceage.extraction.acquisition import TrainingIds, acquire, contribute
 from faceage.extraction.extractor import Extractor, Faces, Loader
 from faceage.extraction.results import Embedded
 from faceage.matchers.contract import Matcher
@@ -23,7 +23,7 @@ def embed(
     loader: Loader = Loader(),
     trainer: Devices = Devices(),
     train_share: float = 0.3,
-    training_ids: str | None = None,
+    training_ids: TrainingIds = None,
     out: str | Path | None = None,
     cache: str | Path | None = None,
     seed: int = 0,

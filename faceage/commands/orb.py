@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from faceage.datasets.dataset import Source, Status, copies, with_statuses
+from faceage.datasets.dataset import Source, Status, mark_copies, with_statuses
 from faceage.errors import require
 from faceage.extraction.extractor import Extractor, Faces, Loader
 from faceage.faces.decode import stop_if_most_fail
@@ -55,8 +55,8 @@ def orb(
             extractor = Extractor(dataset, Cache.at(cache), faces, loader, device)
             status = pd.Series(extractor.run().faces["status"], dataset.images.index)
             stop_if_most_fail(Counter(status))
-            repeats = copies(dataset.images, extractor.images["digest"].where(status == Status.OK))
-            status = with_statuses(status, faults := [*repeats, *dataset.faults])
+            status, copies = mark_copies(dataset.images, status, extractor.images["digest"])
+            status = with_statuses(status, faults := [*copies, *dataset.faults])
             pool = select(dataset.images, orb, status != Status.OK)
             images = shuffled(pool.images, seed) if orb.shuffle_labels else pool.images
             draws = make_draws(images, orb, seed)

@@ -1,8 +1,6 @@
 """`faceage train`: fit a matcher, or the quality measure, and save it."""
 
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from faceage.datasets.dataset import Source
 from faceage.devices import Devices
@@ -76,7 +74,6 @@ def train(
         with run.timed("faces"):
             rows = training_rows(matcher, extractor, offered)
         with run.timed("training"), naming_a_full_disk(folder):
-            fitted: Any = fit(matcher, extractor, rows, seed, draft, trainer, run.output.once_saved)
+            fitted = fit(matcher, extractor, rows, seed, draft, trainer, run.output.once_saved)
         counts = {"images": len(rows), "subjects": rows["subject"].nunique()}
-        saved = replace(fitted, weights=folder)
-        return run.save(Trained(folder, saved, cautions, settings, counts, **fitted.results()))
+        return run.save(Trained(folder, matcher, cautions, settings, counts, **fitted.results()))

@@ -21,6 +21,7 @@ from faceage.quality.measures import Quality
 from faceage.results import Record
 from faceage.settings import checked, describe
 
+TrainingIds = Literal["same", "different"] | None
 BOX = ["face_left", "face_top", "face_right", "face_bottom"]
 LANDMARKS = [
     f"face_{point}_{axis}"
@@ -74,7 +75,7 @@ def acquire(
     training_ids: str | None = None,
 ) -> Acquired:
     """Give every image a template, a quality and a status. The arguments are `evaluate`'s."""
-    checked(training_ids, Literal["same", "different"] | None, "training_ids")
+    checked(training_ids, TrainingIds, "training_ids")
     dataset, quality = extractor.dataset, _settled(quality, matcher, extractor)
     images = dataset.images
     if isinstance(matcher, ImageMatcher):

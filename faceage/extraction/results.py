@@ -2,7 +2,8 @@
 
 import shutil
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,6 +20,7 @@ from faceage.page.numbers import plural
 from faceage.quality.measures import Quality
 from faceage.results import Record, Result, Run
 from faceage.storage.atomic import require_unchanged
+from faceage.storage.weights import ARRAYS, RECORD
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +89,7 @@ class Trained(Result):
 
     Args:
         folder: Where the weights are.
-        matcher: The fitted matcher, ready for any command. None if the quality measure was trained.
+        unfitted: The matcher that was trained, without its weights. None for the quality measure.
         cautions: What was wrong with the data set.
         settings: The content of `config.yaml`.
         counts: The `images` and `subjects` that a matcher was given.
@@ -104,7 +106,7 @@ class Trained(Result):
     """
 
     folder: Path
-    matcher: TrainableMatcher | None
+    unfitted: TrainableMatcher | None = field(repr=False)
     cautions: list[Caution]
     settings: Record = field(repr=False)
     counts: dict[str, int] | None = None
@@ -114,9 +116,14 @@ class Trained(Result):
     last: dict[str, float] | None = None
 
     @property
+    def matcher(self) -> TrainableMatcher | None:
+        """The fitted matcher, ready for any command. None if the quality measure was trained."""
+        return self.unfitted.with_weights(self.folder) if self.unfitted else None
+
+    @property
     def quality(self) -> Quality | None:
         """The trained quality measure, ready for any command. None if a matcher was trained."""
-        return None if self.matcher else Quality("rqs", weights=self.folder)
+        return None if self.unfitted else Quality("rqs", weights=self.folder)
 
     @property
     def log(self) -> pd.DataFrame | None:
@@ -125,9 +132,8 @@ class Trained(Result):
         return pd.read_csv(file, float_precision="round_trip") if file.exists() else None
 
     def summary(self) -> list[str]:
-        if self.matcher:
-            card = self.matcher.card()
-            use = f"matcher={self.matcher.kind} matcher.weights={self.folder}"
+        if matcher := self.matcher:
+            card, use = matcher.card(), f"matcher={matcher.kind} matcher.weights={self.folder}"
             lines = [f"Trained {card.name} on {card.training_set}. Use it with {use}"]
         else:
             lines = [f"Trained the quality measure. Use it with quality.weights={self.folder}"]
@@ -140,19 +146,29 @@ class Trained(Result):
         return [*lines, *map(str, self.cautions)]
 
     def record(self) -> Record:
-        return {name: getattr(self, name) for name in FIGURES} | _recorded(self.cautions)
+        figures = {name: value for name in FIGURES if (value := getattr(self, name)) is not None}
+        return {"validation": None} | figures | _recorded(self.cautions)
 
     def config(self) -> Record:
         return _portable(self.settings)
 
     def write_data(self, folder: Path) -> None:
-        if not any(folder.iterdir()):  # `train` itself has already put the weights there
-            anew = shutil.ignore_patterns("results.json", "config.yaml", "checksums.json", ".*")
-            shutil.copytree(self.folder, folder, ignore=anew, dirs_exist_ok=True)
+        if (folder / RECORD).exists():  # `train` itself has put the weights there
+            return
+        for file in (RECORD, ARRAYS):
+            shutil.copy(self.folder / file, folder)
+        for part in ("last", "logs"):
+            if (self.folder / part).is_dir():
+                shutil.copytree(self.folder / part, folder / part)
+
+    def save(self, folder: str | PathLike[str] | None = None) -> Run[Self]:
+        """Copy the weights to a new run folder. The result of that run uses the copy."""
+        copy = super().save(folder).folder
+        return Run(copy, replace(self, folder=copy))
 
     @classmethod
     def read(cls, run: Run[Any]) -> Self:
-        matcher = None
+        unfitted = None
         if run.config["matcher"]:
             name = _matcher_class(run)
             kind: Any = getattr(faceage, name, None)  # never an import that the folder asks for
@@ -161,9 +177,9 @@ class Trained(Result):
                 f"{run.folder} holds the weights of {name}, which is not one of faceage's "
                 "matchers. Give the folder to that class as `weights`.",
             )
-            matcher = kind().with_weights(run.folder)
+            unfitted = kind()
         figures = {name: run.results.get(name) for name in FIGURES}
-        return cls(run.folder, matcher, _cautions(run), run.config, **figures)
+        return cls(run.folder, unfitted, _cautions(run), run.config, **figures)
 
 
 FIGURES = ("counts", "validation", "validation_subjects", "best", "last")  # keys of `results.json`

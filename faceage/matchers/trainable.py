@@ -23,7 +23,6 @@ from faceage.storage.weights import ModelRecord, SavedModel
 
 DIGITS = 20  # of a saved digest: 80 bits, so that two never collide
 ANY_POPULATION = ""
-ANSWERS = ["same", "different"]  # of `training_ids`
 
 
 def _training_digests(images: pd.DataFrame, population: Population) -> ModelRecord:
