@@ -44,7 +44,7 @@ def train(
     Example:
         >>> matcher, faces = faceage.Eigenfaces(components=3), faceage.Faces(cropped=True)
         >>> run = faceage.train(faceage.Synthetic(6), matcher, faces=faces, out="model")
-        >>> run.result.matcher.weights.name
+        >>> run.result.matcher.weights
         'model'
     """
     matcher = trainable(matcher, quality, trainer)

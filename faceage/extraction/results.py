@@ -101,8 +101,8 @@ class Trained(Result):
     Example:
         >>> matcher, faces = faceage.Eigenfaces(components=3), faceage.Faces(cropped=True)
         >>> trained = faceage.train(faceage.Synthetic(6), matcher, faces=faces).result
-        >>> trained.counts["subjects"], trained.matcher.weights == trained.folder
-        (6, True)
+        >>> trained.counts["subjects"], trained.matcher.components
+        (6, 3)
     """
 
     folder: Path
@@ -129,7 +129,7 @@ class Trained(Result):
     def log(self) -> pd.DataFrame | None:
         """The losses and the validation at each check, if `CSVLogger` recorded them."""
         file = self.folder / "logs" / "metrics.csv"
-        return pd.read_csv(file, float_precision="round_trip") if file.exists() else None
+        return pd.read_csv(file) if file.exists() else None
 
     def summary(self) -> list[str]:
         if matcher := self.matcher:

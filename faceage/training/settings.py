@@ -107,7 +107,7 @@ class Training:
     loggers: list[str] = field(default_factory=lambda: ["CSVLogger"])
 
     def held_out(self, subjects: pd.Series, seed: int) -> set[str]:
-        """Subjects to validate on, from those with a genuine pair. Two or more are left to train."""
+        """Subjects to validate on, from those with a genuine pair. At least two are left."""
         counts = subjects.value_counts()
         require(len(counts) >= 2, "Training needs at least 2 subjects.")
         if not self.validation_share:

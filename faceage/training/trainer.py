@@ -41,6 +41,7 @@ def make_trainer(device: str, devices: Devices, *plugins: Any, **options: Any) -
         )
         strategy = DDPStrategy() if devices.launcher else _Spawned()
         options.update(strategy=strategy, devices=devices.devices, num_nodes=devices.num_nodes)
+    options.setdefault("logger", False)
     return Trainer(
         accelerator=place.type,
         plugins=[environment, *plugins],
@@ -48,7 +49,7 @@ def make_trainer(device: str, devices: Devices, *plugins: Any, **options: Any) -
         enable_checkpointing=False,
         enable_progress_bar=False,
         enable_model_summary=False,
-        **{"logger": False} | options,
+        **options,
     )
 
 

@@ -64,7 +64,7 @@ def test_a_released_model_opens_and_its_copy_stands_alone(name, tmp_path):
         assert np.isfinite(model.extractor("cpu")(crops)).all()
 
 
-@pytest.mark.parametrize("target", ["mine.Matcher", "faceage.demo"])
+@pytest.mark.parametrize("target", ["mine.Matcher", "faceage.embed"])
 def test_a_folder_cannot_name_code_to_run(target, tmp_path):
     folder = shutil.copytree(STORED / "orb", tmp_path / "model")
     config = faceage.Run(folder).config | {"matcher": {"_target_": target}}
