@@ -1,8 +1,2 @@
 defaults:
-  - data/synthetic@data
-  - part/analysis
-  - part/run
-  - _self_
-
-cache: null
-device: auto
+  - base

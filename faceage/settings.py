@@ -53,7 +53,10 @@ def checked(value: object, annotation: Any, key: str) -> Any:
         return _validator(annotation).validate_python((value,))[0]
     except pydantic.ValidationError as error:
         problem = error.errors()[0]
-        raise FaceageError(f"{key} is {value!r}. {problem['msg']}.") from None
+        message, bounds = f"{key} is {value!r}. {problem['msg']}.", problem.get("ctx", {})
+        if 1 in (bounds.get("lt"), bounds.get("le")):
+            message += " 0.1% is written 0.001."
+        raise FaceageError(message) from None
 
 
 @functools.cache

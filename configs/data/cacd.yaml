@@ -1,2 +1,1 @@
-_target_: faceage.datasets.layouts.Cacd
-path: ??? # the folder of images
+_target_: faceage.Cacd

@@ -1,2 +1,1 @@
-_target_: faceage.datasets.layouts.FGNet
-path: null # with none, it is downloaded once
+_target_: faceage.FGNet

@@ -1,1 +1,1 @@
-_target_: ??? # MODULE.CLASS; give each of its settings as +matcher.NAME=VALUE
+_target_: ??? # MODULE.CLASS

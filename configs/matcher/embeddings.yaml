@@ -1,2 +1,1 @@
-_target_: faceage.matchers.embeddings.Embeddings
-path: ??? # a .npy file with a row per manifest row
+_target_: faceage.Embeddings

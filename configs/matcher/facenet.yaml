@@ -1,8 +1,1 @@
-_target_: faceage.matchers.facenet.FaceNet
-weights: vggface2 # or casia-webface, or a file
-precision: auto # or float32, bfloat16, float16
-crop:
-  width: 160
-  height: 160
-  align: box
-  margin: 14
+_target_: faceage.FaceNet

@@ -1,5 +1,4 @@
 # The rules of Deb et al.'s MSP data set.
-min_age: 18
 min_gap_months: 1
 min_images: 4
 min_span_years: 5

@@ -1,5 +1,4 @@
 # The rules of Deb et al.'s PCSO data set.
-min_age: 18
 min_gap_months: 1
 min_images: 5
 min_span_years: 5

@@ -1,3 +1,1 @@
-measure: auto # the column if the manifest has it, and otherwise rqs
-column: quality
-weights: null
+measure: auto

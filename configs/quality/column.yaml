@@ -1,2 +1,1 @@
 measure: column
-column: quality

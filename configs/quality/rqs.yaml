@@ -1,2 +1,1 @@
 measure: rqs
-weights: null # a folder from faceage train; by default our own

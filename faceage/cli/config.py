@@ -1,124 +1,256 @@
-"""Turn a composed config into the objects that a command takes.
+"""Compose a config with Hydra, and turn it into the arguments of a command.
 
-The schema of each config node is the signature of what it builds, so a key that is misspelled or
-of the wrong type fails here, before any slow work, and a new matcher needs no schema of its own.
+A config holds the choices of groups and the keys that were given. Every key, with its type and
+its default, comes from the signature of the command or of a class, so the YAML declares none.
 """
 
 import dataclasses
 import inspect
-import types
-from collections.abc import Callable
-from difflib import get_close_matches
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from inspect import Parameter
+from itertools import pairwise
 from pathlib import Path
-from typing import Any, get_args, get_type_hints
+from types import NoneType, UnionType
+from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+import hydra
+from hydra.core.config_store import ConfigStore
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import MISSING, DictConfig, OmegaConf
 
+import faceage
+from faceage.cli.launchers import ray_gpus, slurm_gpus
+from faceage.cli.terminal import suggestion
 from faceage.errors import FaceageError, require
+from faceage.settings import checked
 
-_HERE = Path(__file__).parents[1]
-CONFIGS = _HERE / "configs" if (_HERE / "configs").is_dir() else _HERE.parent / "configs"
-
-_SCALARS: tuple[type, ...] = (bool, int, float, str, Path)
-_PLAIN: list[Any] = [*_SCALARS]
-_PLAIN += [types.GenericAlias(list, kind) for kind in _SCALARS]
-_PLAIN += [types.GenericAlias(dict, (str, kind)) for kind in _SCALARS]
-_CHECKED = [*_PLAIN, *(kind | None for kind in _PLAIN)]
+_PACKAGE = Path(faceage.__file__).parent
+# A wheel has them in the package, and a checkout beside it.
+CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+Values = dict[str, Any]  # a config, or a part of one, as plain data
 
 
-def suggestion(word: str, choices: Any) -> str:
-    """' Did you mean X?', if one of the choices is close."""
-    close = get_close_matches(word, list(choices), 1)
-    return f" Did you mean {close[0]}?" if close else ""
+class Key(NamedTuple):
+    """A parameter of a command or of a class, as the command line sees it."""
+
+    name: str  # in full, as `matcher.crop.width`
+    owner: Callable | None  # the command or class that takes it, or None for a misspelled key
+    annotation: Any
+    value: Any  # as given, or else the default, or else MISSING
+    builder: partial | None  # for a group of settings, its class with this parameter's defaults
 
 
-def arguments(target: Callable, node: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """The node's values as arguments for a function or class: checked, converted and built."""
-    parameters = inspect.signature(target).parameters
-    hints = _hints(target)
-    open_ended = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
-    for key, value in node.items():
-        require(
-            open_ended or key in parameters,
-            f"There is no setting {prefix}{key}.{suggestion(key, parameters)}",
-        )
-        require(value != "???", f"{prefix}{key} is needed. Add {prefix}{key}=... to the command.")
-    for key, parameter in parameters.items():
-        optional = parameter.default is not parameter.empty or parameter.kind in (
-            parameter.VAR_KEYWORD,
-            parameter.VAR_POSITIONAL,
-        )
-        require(
-            optional or key in node,
-            f"{prefix}{key} is needed. Add {prefix}{key}=... to the command.",
-        )
-    return {
-        key: _value(
-            hints.get(key, Any),
-            _defaults(target, key) | value if isinstance(value, dict) else value,
-            prefix + key,
-        )
-        for key, value in node.items()
-    }
+def function_of(command: str) -> Callable[..., Any]:
+    """The Python function that a command calls."""
+    return getattr(faceage, command)
 
 
-def has_plain_type(target: Callable, key: str) -> bool:
-    """Whether a parameter is declared as a number, text or a path, or a list or dict of them."""
-    return _hints(target).get(key) in _CHECKED
+def is_group(key: str) -> bool:
+    """Whether a key chooses among files of `configs/`, as `matcher` does."""
+    return "." not in key and (CONFIGS / key).is_dir()
 
 
-def _hints(target: Callable) -> dict[str, Any]:
-    return get_type_hints(
-        inspect.getattr_static(target, "__init__") if inspect.isclass(target) else target
-    )
+def search_working_folder() -> None:
+    """Let a user's own matcher be imported from the working folder."""
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
 
 
-def _defaults(target: Callable, key: str) -> dict[str, Any]:
-    """The settings of a parameter's own default, which fill in a group that is given in part."""
-    parameter = inspect.signature(target).parameters.get(key)
-    default: Any = parameter.default if parameter else None
-    for field in dataclasses.fields(target) if dataclasses.is_dataclass(target) else ():
-        if field.name == key and callable(field.default_factory):
-            default = field.default_factory()
-    return dataclasses.asdict(default) if hasattr(default, "__dataclass_fields__") else {}
+def launch(command: str, overrides: list[str], task: Callable[[DictConfig], object]) -> None:
+    """Have Hydra call `task` with the config of each job."""
+    _register(command)
+    sys.argv[1:] = overrides
+    hydra.main(str(CONFIGS), command, version_base="1.3")(task)()
 
 
-def _value(hint: Any, value: Any, key: str) -> Any:
-    if isinstance(value, dict) and "_target_" in value:
-        from hydra.utils import get_object
-
-        settings = dict(value)
-        require(value["_target_"] != "???", f"Name the class, as in {key}=MODULE.CLASS.")
-        try:
-            target = get_object(settings.pop("_target_"))
-        except (ImportError, ValueError) as error:
-            raise FaceageError(f"{key}._target_ cannot be imported: {error}") from error
-        return target(**arguments(target, settings, f"{key}."))
-    kinds = get_args(hint) if isinstance(hint, types.UnionType) else (hint,)
-    for kind in kinds:
-        if isinstance(kind, type) and dataclasses.is_dataclass(kind):
-            if isinstance(value, dict):
-                return kind(**arguments(kind, value, f"{key}."))
-            require(
-                len(kinds) > 1, f"{key} is a group of settings. Set one, as in {key}.NAME=VALUE."
-            )
-    return _typed(hint, value, key) if hint in _CHECKED else value
+def compose(command: str, overrides: list[str]) -> DictConfig:
+    """The config of one job, with Hydra's own part, without running anything."""
+    _register(command)
+    parts = pairwise(part for word in overrides for part in word.split("=", 1))
+    folders = [str(Path(name).resolve()) for flag, name in parts if flag in ("--config-dir", "-cd")]
+    settings = [word for word in overrides if "=" in word and not word.startswith("-")]
+    with hydra.initialize_config_dir(str(CONFIGS), version_base="1.3"):
+        return hydra.compose(command, [f"hydra.searchpath={folders}", *settings], True)
 
 
-def _typed(hint: Any, value: Any, key: str) -> Any:
-    """Convert with OmegaConf's rules for a dataclass field of this type."""
-    if hint in (Path, Path | None) and isinstance(value, int | float):
-        value = str(value)
-    if getattr(hint, "__origin__", None) is list and not isinstance(value, list):
-        value = [value]
-    schema = OmegaConf.structured(dataclasses.make_dataclass("Schema", [("value", hint)]))
+def _register(command: str) -> None:
+    """Store the command's parameters as the config `keys`, which `configs/base.yaml` includes.
+
+    A group of settings is an empty node that is open to any key, so that none needs Hydra's `+`.
+    """
+    top_level: Values = {}
+    for key in keys(partial(function_of(command)), {}):
+        if key.name == "trainer":  # in full, since the launchers read ${trainer.devices}
+            top_level[key.name] = dataclasses.asdict(key.value)
+        elif key.builder or is_group(key.name):
+            top_level[key.name] = {}
+        else:
+            top_level[key.name] = key.value
+    if "matcher" in top_level:
+        top_level["matchers"] = {}
+    node = OmegaConf.create(top_level)
+    for name, value in top_level.items():
+        if isinstance(value, dict):
+            OmegaConf.set_struct(node[name], False)
+    ConfigStore.instance().store("keys", node)
+    for resolver in (ray_gpus, slurm_gpus):
+        OmegaConf.register_new_resolver(resolver.__name__, resolver, replace=True)
+
+
+def values(config: Any) -> Values:
+    """A config as plain data, with `matchers.NAME.KEY` applied if NAME is the chosen matcher."""
+    in_job = "hydra" not in config  # only there can interpolations be resolved
+    chosen = (HydraConfig.get() if in_job else config.hydra).runtime.choices.get("matcher")
+    given: Any = OmegaConf.to_container(config, resolve=in_job)
+    given.pop("hydra", None)
+    by_matcher, matchers = given.pop("matchers", {}), choices("matcher")
+    for name in by_matcher:
+        require(name in matchers, f"matchers.{name} names no matcher.{suggestion(name, matchers)}")
+    if own := by_matcher.get(chosen):
+        given["matcher"] = OmegaConf.to_container(OmegaConf.merge(given["matcher"], own))
+    return {name: value for name, value in given.items() if value not in ({}, MISSING)}
+
+
+def choices(group: str, command: str = "") -> list[str]:
+    """The names of a group's files. An experiment's first lines name the command that it is for."""
+    files = sorted((CONFIGS / group).glob("*.yaml"))
+    if group == "experiment":
+        files = [file for file in files if f"faceage {command}" in file.read_text("utf-8")]
+    return [file.stem for file in files]
+
+
+def arguments(command: str, given: Values) -> Values:
+    """The given values as the command's arguments: checked, converted and built."""
+    all_keys(command, given)  # so that a misspelled key is reported before a missing one
+    built = _arguments(partial(function_of(command)), given)
+    matcher = built.get("matcher")
+    # Only here is it known that a setting was typed, if it equals its default.
+    if hasattr(matcher, "require_agreement") and matcher and matcher.weights and command != "train":
+        matcher.require_agreement(list(_dotted(given["matcher"])))
+    return built
+
+
+def all_keys(command: str, given: Values) -> list[Key]:
+    """Every key of a command with these choices, each group before its own. Refuses any other."""
+
+    def under(target: partial, part: Values, prefix: str) -> Iterator[Key]:
+        for key in keys(target, part, prefix):
+            yield key
+            if key.builder:
+                inner = key.value if isinstance(key.value, dict) else {}
+                yield from under(key.builder, inner, f"{key.name}.")
+
+    listed = list(under(partial(function_of(command)), given, ""))
+    for key in listed:
+        if not key.owner:
+            raise FaceageError(no_such_key(key.name, command, listed))
+    return listed
+
+
+def no_such_key(name: str, command: str, listed: list[Key]) -> str:
+    """The message for a key that a command lacks."""
+    close = suggestion(name, [*(key.name for key in listed if key.owner), *groups(command)])
+    return f"There is no setting {name}.{close} See faceage {command} --help."
+
+
+def groups(command: str) -> list[str]:
+    """The groups that a command's YAML file offers a choice from."""
+    defaults = OmegaConf.load(CONFIGS / f"{command}.yaml").defaults
+    return [group for entry in defaults if not isinstance(entry, str) for group in entry]
+
+
+def keys(target: partial, given: Values, prefix: str = "") -> Iterator[Key]:
+    """The keys of one command or class, and then any others that were given."""
+    owner = target.func
+    fields = dataclasses.fields(owner) if dataclasses.is_dataclass(owner) else ()
+    defaults = {f.name: f.default_factory() for f in fields if callable(f.default_factory)}
+    defaults |= target.keywords
+    others = {name: value for name, value in given.items() if name != "_target_"}
+    takes_others = False
+    for name, parameter in inspect.signature(owner, eval_str=True).parameters.items():
+        takes_others |= parameter.kind is Parameter.VAR_KEYWORD
+        if parameter.kind in (Parameter.VAR_KEYWORD, Parameter.VAR_POSITIONAL):
+            continue
+        annotation = Any if parameter.annotation is Parameter.empty else parameter.annotation
+        default = defaults.get(name, parameter.default)
+        value = others.pop(name, MISSING if default is Parameter.empty else default)
+        builder = _builder(prefix + name, annotation, default, value)
+        yield Key(prefix + name, owner, annotation, value, builder)
+    for name, value in others.items():
+        builder = _builder(prefix + name, Any, None, value)
+        yield Key(prefix + name, owner if takes_others else None, Any, value, builder)
+
+
+def types_of(annotation: Any) -> list[Any]:
+    """The types that an annotation allows, other than None."""
+    if get_origin(annotation) is Annotated:
+        return types_of(get_args(annotation)[0])
+    if get_origin(annotation) in (Union, UnionType):
+        return [kind for option in get_args(annotation) for kind in types_of(option)]
+    return [] if annotation is NoneType else [annotation]
+
+
+def imported(path: str, key: str) -> Callable:
+    """The class that the `_target_` of a key names."""
+    require(path != MISSING, f"Name the class, as in {key}=MODULE.CLASS.")
     try:
-        typed: Any = OmegaConf.to_object(OmegaConf.merge(schema, {"value": value}))
-    except (OmegaConfBaseException, TypeError) as error:
-        expected = hint.__name__ if isinstance(hint, type) else hint
-        message = f"{key} must be of type {expected}, and is {value!r}."
-        if isinstance(value, list) and hint in (str, Path, str | None, Path | None):
-            message += f" If it has a comma or brackets, quote it twice: \"{key}='VALUE'\""
-        raise FaceageError(message) from error
-    return typed.value
+        return hydra.utils.get_object(path)
+    except (ImportError, ValueError) as error:
+        raise FaceageError(f"{key}._target_ cannot be imported: {error}") from error
+
+
+def _builder(key: str, annotation: Any, default: Any, value: Any) -> partial | None:
+    if isinstance(value, dict) and "_target_" in value:
+        return partial(imported(value["_target_"], key))
+    kind = next(filter(dataclasses.is_dataclass, types_of(annotation)), None)
+    if not isinstance(kind, type):
+        return None
+    if not isinstance(default, kind):
+        return partial(kind)
+    # A group that is given in part keeps the rest of this default, such as a matcher's own crop.
+    usual = {key.name: key.value for key in keys(partial(type(default)), {})}
+    own = {name: getattr(default, name) for name in usual}
+    return partial(type(default), **{name: own[name] for name in own if own[name] != usual[name]})
+
+
+def _arguments(target: partial, given: Values, prefix: str = "") -> Values:
+    built = {}
+    for key in keys(target, given, prefix):
+        name = key.name.removeprefix(prefix)
+        if isinstance(key.value, str) and key.value == MISSING:
+            raise FaceageError(f"{key.name} is needed. Add {key.name}=... to the command.")
+        if name in given:
+            built[name] = _argument(key)
+    return built
+
+
+def _argument(key: Key) -> object:
+    name, value, kinds = key.name, key.value, types_of(key.annotation)
+    if key.builder and isinstance(value, dict):
+        return key.builder(**_arguments(key.builder, value, f"{name}."))
+    if value is None or key.annotation is Any:
+        return checked(value, key.annotation, name)
+    require(not is_group(name), f"Choose the {name} first, as in {name}=NAME.")
+    require(
+        not key.builder or len(kinds) > 1,
+        f"{name} is a group of settings. Set one, as in {name}.NAME=VALUE.",
+    )
+    require(
+        not (isinstance(value, list) and all(kind in (str, Path) for kind in kinds)),
+        f"{name} is the list {value}, and must be text. If it has a comma or brackets, quote it "
+        f"twice: \"{name}='VALUE'\"",
+    )
+    if not isinstance(value, list) and all(get_origin(kind) in (list, Sequence) for kind in kinds):
+        value = [value]
+    if isinstance(value, int | float) and kinds == [Path]:
+        value = str(value)
+    return checked(value, key.annotation, name)
+
+
+def _dotted(given: Values) -> Iterator[str]:
+    for name, value in given.items():
+        yield name
+        if isinstance(value, dict):
+            yield from (f"{name}.{inner}" for inner in _dotted(value))

@@ -1,74 +1,123 @@
-"""What the command line says about itself, and about a setting that it does not know."""
+"""What the command line says about a command's keys, and about those that Hydra refuses."""
 
+import ast
+import inspect
+import json
 import re
+import shutil
 import textwrap
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
 
-from faceage.cli.config import CONFIGS, suggestion
+import docstring_parser
+from hydra.errors import HydraException
+from omegaconf.errors import OmegaConfBaseException
 
-# What each command does, and an example.
-COMMANDS = {
-    "demo": ("Run the whole study on a synthetic cohort, offline", ""),
-    "check": ("Validate a data set and print its statistics", "data.path=photos.csv protocol=msp"),
-    "embed": ("Detect, crop and embed", "data.path=photos.csv out=embedded"),
-    "train": ("Fit a matcher or the quality measure", "matcher=cnn data.path=photos.csv out=mine"),
-    "evaluate": ("Go from dated photographs to the report", "data=manifest data.path=photos.csv"),
-    "analyze": ("Go from score files to the report", "scores=genuine.csv impostors=impostor.csv"),
-    "orb": (
-        "Run the own-race-bias experiment (ORB, not OpenCV's keypoints)",
-        "data.path=photos.csv",
-    ),
-    "benchmark": ("Measure ten-fold accuracy on a pair list", "pairs=pairs.txt images=lfw"),
-    "compare": ("Make one report over several runs or a sweep", "runs=[runs/a,runs/b]"),
+from faceage.cli.config import Key, all_keys, choices, compose, groups, no_such_key, values
+from faceage.cli.overrides import alternatives
+from faceage.cli.terminal import fail, suggestion
+from faceage.settings import describe
+
+SHARED = "As in `evaluate`"  # how a docstring refers to the description of a shared key
+HYDRA_KEYS = {  # which reach no Python function
+    "experiment": "A named set of settings.",
+    "launcher": "Where the jobs of -m run; by default here, one after another.",
 }
 EXTRAS = {"ray": "ray", "submitit": "slurm", "optuna": "optuna"}  # by a word of the plugin's name
+KEY_COLUMNS = 34  # most keys fit, and a description gets over half of an 80-column terminal
 
 
-def overview() -> str:
-    return "\n".join(
-        [
-            "usage: faceage COMMAND [-m] [key=value ...]\n",
-            "Measure how face recognition decays as people age.\n",
-            *(f"  {name:<11}{purpose}" for name, (purpose, _) in COMMANDS.items()),
-            "\nfaceage COMMAND --help lists its settings. With -m, key=a,b runs a job for each "
-            "value.",
-        ]
-    )
+def command_help(command: str, purpose: str, example: str, overrides: list[str]) -> str:
+    """Every key of a command, with its value and its description, for the chosen groups."""
+    config = compose(command, [alternatives(override)[0] for override in overrides])
+    chosen = {group: config.hydra.runtime.choices[group] for group in groups(command)}
+    given = values(config)
+    rows, unset = [], set()
+    for key in all_keys(command, given):
+        group = key.name.rpartition(".")[0]
+        if key.builder and key.value is None:
+            unset.add(key.name)  # so its class's defaults are not what the command will use
+        if key.name in chosen:
+            setting = f"{key.name}={_spelled(chosen[key.name])}"
+        elif key.builder:
+            setting = key.name
+        else:
+            setting = f"{key.name}={'' if group in unset else _spelled(key.value)}"
+        rows.append((key.name, setting, description(key)))
+    rows += [(k, f"{k}={_spelled(chosen[k])}", HYDRA_KEYS[k]) for k in HYDRA_KEYS if k in chosen]
+
+    lines = [f"{purpose}.\n", f"Example:\n  faceage {command} {example}".rstrip()]
+    lines += ["\nSet a key as key=value. Each is shown with its default, or ??? if it needs one.\n"]
+    for name, setting, text in rows:
+        if name in chosen:
+            text += f" Choices: {', '.join(choices(name, command))}."
+        lines += _two_columns("  " * name.count(".") + setting, text)
+    if "matcher" in chosen:
+        lines.append(f"\nFor another matcher's keys: faceage {command} matcher=NAME --help")
+        lines.append("With -m, matchers.NAME.KEY=VALUE sets a key of one matcher only.")
+    return "\n".join(lines)
 
 
-def command_help(command: str) -> str:
-    from omegaconf import OmegaConf
-
-    purpose, example = COMMANDS[command]
-    groups = [f"  {group}={' | '.join(choices(group, command))}" for group in _groups(command)]
-    settings = re.sub(r".*_target_.*\n", "", OmegaConf.to_yaml(_composed(command, [])))
-    settings = settings.replace(
-        "analysis: null", "analysis: null  # the first run's; the keys are evaluate's"
-    )
-    parts = [f"{purpose}.", f"Example:\n  faceage {command} {example}".rstrip()]
-    parts += ["\n".join(["Choices:", *groups])] * bool(groups)
-    heading = "Settings and their defaults. Set one as key=value or group.key=value; ??? is needed."
-    return "\n\n".join([*parts, f"{heading}\n{textwrap.indent(settings.rstrip(), '  ')}"])
+def description(key: Key) -> str:
+    """A key's entry in the docstring of its command or class, or nothing if it has none."""
+    name = key.name.rpartition(".")[2]
+    text = _described(key.owner).get(name, "")
+    return _shared_entries().get(name, "") if text.startswith(SHARED) else text
 
 
-def choices(group: str, command: str = "") -> list[str]:
-    """A group's configs. An experiment's first lines name the command that it is for."""
-    files = sorted((CONFIGS / group).glob("*.yaml"))
-    return [
-        f.stem
-        for f in files
-        if group != "experiment" or f"faceage {command}" in f.read_text("utf-8")
-    ]
+@cache
+def _described(owner: Callable) -> dict[str, str]:
+    """A class inherits the entries of its bases."""
+    entries: dict[str, str] = {}
+    for source in reversed(getattr(owner, "__mro__", [owner])):
+        entries |= _entries(inspect.getdoc(source))
+    return entries | _entries(inspect.getdoc(owner.__init__))  # type: ignore[misc]
 
 
-def reworded(error: Exception, command: str, words: list[str]) -> str:
-    """One of Hydra's errors, in the terms of this command."""
-    message = str(error).partition("\nConfig search path")[0].strip()
+@cache
+def _shared_entries() -> dict[str, str]:
+    """Read from the source of `evaluate`, which would take seconds to import for `analyze`."""
+    module = ast.parse((Path(__file__).parents[1] / "commands/evaluate.py").read_bytes())
+    functions = {node.name: node for node in module.body if isinstance(node, ast.FunctionDef)}
+    return _entries(ast.get_docstring(functions["evaluate"]))
+
+
+def _entries(docstring: str | None) -> dict[str, str]:
+    return {
+        name.strip(): " ".join((entry.description or "").split())
+        for entry in docstring_parser.parse(docstring or "").params
+        for name in entry.arg_name.split(",")
+    }
+
+
+def _spelled(value: object) -> str:
+    """A value as it would be typed."""
+    return json.dumps(describe(value), separators=(",", ":"), ensure_ascii=False).replace('"', "")
+
+
+def _two_columns(setting: str, text: str) -> list[str]:
+    width = max(60, min(120, shutil.get_terminal_size((100, 0)).columns))  # to stay readable
+    wrapped = textwrap.wrap(text.replace("`", ""), width - KEY_COLUMNS, break_on_hyphens=False)
+    lines = [" " * KEY_COLUMNS + line for line in wrapped]
+    if lines and len(setting) + 2 <= KEY_COLUMNS:
+        return [setting.ljust(KEY_COLUMNS) + wrapped[0], *lines[1:]]
+    return [setting, *lines]
+
+
+@contextmanager
+def hydra_errors_reworded(command: str) -> Iterator[None]:
+    """End with one of Hydra's errors put in the terms of this command."""
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException) as error:
+        fail(_reworded(str(error).partition("\nConfig search path")[0].strip(), command))
+
+
+def _reworded(message: str, command: str) -> str:
     if unknown := re.match(r"Could not override '([^']+)'", message):
-        key, settings = unknown[1], _setting_names(command, words)
-        return (
-            f"There is no setting {key}.{suggestion(key, settings)} See faceage {command} --help."
-        )
+        return no_such_key(unknown[1], command, all_keys(command, values(compose(command, []))))
     plugin = re.search(r"Could not find 'hydra/\w+/([a-z]+)", message)
     if plugin and (extra := EXTRAS.get(plugin[1])):
         return f'That needs the {extra} extra. In faceage\'s folder, run: pip install ".[{extra}]"'
@@ -79,31 +128,3 @@ def reworded(error: Exception, command: str, words: list[str]) -> str:
             f"{', '.join(options)}."
         )
     return message
-
-
-def _composed(command: str, overrides: list[str]) -> Any:
-    import hydra
-    from hydra.core.global_hydra import GlobalHydra
-
-    GlobalHydra.instance().clear()
-    with hydra.initialize_config_dir(str(CONFIGS), version_base="1.3"):
-        return hydra.compose(command, overrides)
-
-
-def _setting_names(command: str, words: list[str]) -> list[str]:
-    from omegaconf import OmegaConf
-
-    def names(node: Any, prefix: str) -> list[str]:
-        children = node.items() if isinstance(node, dict) else []
-        return [
-            n for key, child in children for n in [prefix + key, *names(child, f"{prefix}{key}.")]
-        ]
-
-    groups = _groups(command)
-    chosen = [word.partition(",")[0] for word in words if word.partition("=")[0] in groups]
-    return names(OmegaConf.to_container(_composed(command, chosen)), "") + groups
-
-
-def _groups(command: str) -> list[str]:
-    primary = (CONFIGS / f"{command}.yaml").read_text("utf-8")
-    return re.findall(r"^  - (\w+):", primary, re.MULTILINE)

@@ -16,14 +16,6 @@ from omegaconf import OmegaConf
 
 from faceage.cli.terminal import fail
 
-LEASE_KEYS = ("device", "trainer.devices")  # what a job's lease depends on
-
-
-def register_leases() -> None:
-    """Let the launchers' configs call `ray_gpus` and `slurm_gpus`."""
-    for function in (ray_gpus, slurm_gpus):
-        OmegaConf.register_new_resolver(function.__name__, function, replace=True)
-
 
 def slurm_gpus(device: str, devices: int) -> int | None:
     """A GPU for each of the job's devices, or no lease if the job runs on something else."""
@@ -49,6 +41,7 @@ class RayConnection(Callback):
     """
 
     def on_multirun_start(self, config: Any, **_: Any) -> None:
+        """Hydra calls this before it makes the launcher."""
         settings = config.hydra.launcher.ray
         options: Any = OmegaConf.to_container(settings.init, resolve=True)
         address = options.pop("address", None) or os.environ.get("RAY_ADDRESS", "local")

@@ -1,60 +1,116 @@
 """Run the jobs of `-m` each in a folder of its own, and end with their table and comparison."""
 
 import json
-import os
 import re
+import time
 import traceback
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import product
 from pathlib import Path, PurePath
-from typing import Any
+from tempfile import mkdtemp
 
+import pandas as pd
 from filelock import FileLock, Timeout
 from hydra.core.hydra_config import HydraConfig
-from hydra.utils import get_class
-from omegaconf import OmegaConf
+from omegaconf import DictConfig
 
-from faceage.cli.config import CONFIGS
-from faceage.cli.job import built, prepare, settings_of
-from faceage.cli.launchers import LEASE_KEYS
-from faceage.cli.summary import conclude, set_aside, stamp
+import faceage
+from faceage.cli import config
+from faceage.cli.config import Values, is_group
+from faceage.cli.overrides import SWEEP_FLAGS, alternatives, is_path, parsed, quoted
 from faceage.cli.terminal import ctrl_c_as_interrupt, show
-from faceage.cli.words import SWEEP_FLAGS, parsed, quoted
 from faceage.errors import FaceageError, require
-from faceage.results import Run
+from faceage.extraction.extractor import Extractor
+from faceage.matchers.contract import ImageMatcher
+from faceage.matchers.onnx import Onnx, model_digest
+from faceage.matchers.trainable import TrainableMatcher
+from faceage.page.blocks import write_csv
+from faceage.results import SWEEP_TABLE, Record, Run
+from faceage.settings import describe
 from faceage.storage.atomic import atomic, is_whole
-from faceage.storage.keys import settings_digest
+from faceage.storage.cache import Cache
+from faceage.storage.keys import LIBRARIES, content_digest, settings_digest, versions
 from faceage.storage.output import is_being_filled, is_vacant
 
 PLACEMENT = ("launcher", "hydra/launcher", "hydra.launcher", "cache", "loader")  # change no result
 JOBS = ".jobs"  # the folder of Hydra's and the launcher's own files, and of the jobs' records
+LEASE_KEYS = ("device", "trainer.devices")  # what a launcher's lease depends on
+RESUMED = ("evaluate", "train", "embed", "orb", "analyze")  # all their inputs are known beforehand
+SHOWN = ["run", "status", "subjects", "fnmr", "slope", "validation", "accuracy"]  # in the terminal
+
+
+@dataclass
+class Job:
+    """How a job ended: the start of its row in `runs.csv`."""
+
+    number: list[int]  # of the launch, and within it
+    run: str
+    swept: dict[str, str]
+    label: str  # `run` with no file's name in it
+    status: str = "failed"
+    folder: str | None = None
+    error: str | None = None
 
 
 @dataclass(frozen=True)
 class Sweep:
-    """Launchers send this to other processes, so jobs report back through files."""
+    """The jobs of one command line. They may run in other processes, so they report in files."""
 
     command: str
-    words: list[str]
+    overrides: list[str]
     folder: Path
+    axes: dict[str, list[str]]  # the values of each swept key
+    hold_out: bool  # some job fits its matcher, so all must leave out the same subjects
     attempt: str
 
     @classmethod
-    def plan(cls, command: str, words: list[str]) -> "Sweep":
-        """The same words give the same folder, which is how a second run finds the first's work."""
+    def plan(cls, command: str, overrides: list[str]) -> "Sweep":
+        """Check the keys, and name the folder so that the same command finds its earlier work."""
         require(command not in ("check", "compare", "demo"), f"faceage {command} takes no -m.")
-        outs = [parsed(word).value() for word in words if word.startswith("out=")]
-        words = [word for word in words if word not in SWEEP_FLAGS and not word.startswith("out=")]
-        name = settings_digest(sorted(word for word in words if not word.startswith(PLACEMENT)))[:8]
+        outs = [parsed(word).value() for word in overrides if word.startswith("out=")]
+        overrides = [w for w in overrides if w not in SWEEP_FLAGS and not w.startswith("out=")]
+        name = settings_digest(sorted(w for w in overrides if not w.startswith(PLACEMENT)))[:8]
         folder = Path(str(outs[-1]) if outs else f"runs/{command}-sweep-{name}").expanduser()
         require(
             (folder / JOBS).is_dir() or is_vacant(folder),
             f"out={folder} already exists and is not a sweep's folder. Name another, or remove it.",
         )
-        return cls(command, words, folder, uuid.uuid4().hex[:12])
+        sweeper = config.compose(command, [alternatives(w)[0] for w in overrides]).hydra.sweeper
+        listed = [f"{key}={value}" for key, value in (sweeper.get("params") or {}).items()]
+        axes, samples = {}, []  # the samples cover each choice of a group, and one of the rest
+        for word in (*listed, *overrides):
+            key, options = word.partition("=")[0].lstrip("+"), alternatives(word)
+            if options != [word]:
+                axes[key] = [_value(option) for option in options]
+            samples.append(options if is_group(key) else options[:1])
+        trains = False
+        for sample in product(*samples):
+            given = config.values(config.compose(command, list(sample)))
+            trains |= any(map(_needs_training, config.all_keys(command, given)))
+        return cls(command, overrides, folder, axes, trains and "matcher" in axes, uuid.uuid4().hex)
+
+    def run(self) -> None:
+        """Launch the jobs, and then write their table and comparison."""
+        with self.claimed():
+            try:
+                for number, overrides in enumerate(self.launches()):
+                    task = lambda job, number=number: self._run_job(job, number)  # noqa: E731 (Hydra takes no partial)
+                    config.launch(self.command, ["--multirun", *overrides], task)
+            except Exception:
+                if self._jobs():  # those that finished stand
+                    self._conclude()
+                    show("\nThe launcher lost a job. Run the sweep again to finish it.")
+                raise
+            self._conclude()
+        failed = [job.run for job in self._jobs() if job.status == "failed"]
+        require(
+            not failed,
+            f"These jobs failed: {'; '.join(failed)}. Mend them and repeat the command: finished "
+            "jobs are not run again.",
+        )
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -83,137 +139,155 @@ class Sweep:
 
         A launcher leases the same to all its jobs, so jobs with other devices get another start.
         """
-        choices = []
-        for word in self.words:
-            key = word.partition("=")[0]
-            if key in LEASE_KEYS and parsed(word).is_sweep_override():
-                choices.append([f"{key}={value}" for value in parsed(word).sweep_string_iterator()])
-            else:
-                choices.append([word])
+        parts = [
+            alternatives(word) if word.partition("=")[0] in LEASE_KEYS else [word]
+            for word in self.overrides
+        ]
         place = f"hydra.sweep.dir={quoted(self.folder.resolve() / JOBS)}"
-        return [[*words, place] for words in product(*choices)]
+        return [[*overrides, place] for overrides in product(*parts)]
 
-    def task(self, launch: int) -> Callable[[Any], float]:
-        """The plain function that Hydra calls for each job of one launch."""
-        return lambda config: self.run_job(config, launch)
-
-    def run_job(self, config: Any, launch: int) -> float:
-        """Run or skip one job, and note how it ended. Return the figure for a search."""
-        hydra, figure = HydraConfig.get(), float("-inf")
-        swept, number = self._swept(hydra), [launch, hydra.job.num]
-        record: dict[str, Any] = {"number": number, "run": _label(swept), "settings": swept}
-        record["label"] = _label(self._without_file_names(swept))
+    def _run_job(self, composed: DictConfig, launch: int) -> float:
+        """Run or skip one job, and note how it ended. Returns the figure for a search."""
+        hydra, validation = HydraConfig.get(), None
+        own = {word.partition("=")[0].lstrip("+"): _value(word) for word in hydra.overrides.task}
+        swept = {key: own[key] for key in self.axes if key in own}
+        job = Job([launch, hydra.job.num], _label(swept), swept, _label(self._anonymous(swept)))
         try:
             with ctrl_c_as_interrupt():
-                run, record["status"] = self._run(config, record["run"])
-            record["folder"] = run.folder.name
-            figure = figure if run.results.get("validation") is None else run.results["validation"]
-            show(f"{record['run']}: {record['status']}")
+                run, status = self._run_or_skip(config.values(composed), job.run)
+            validation = run.results.get("validation")
+            job.status, job.folder = status, run.folder.name
+            show(f"{job.run}: {status}")
         except Exception as error:  # one job's fault must not cost the others
             if not isinstance(error, FaceageError | OSError):
                 traceback.print_exc()
-            record |= {"status": "failed", "error": str(error) or type(error).__name__}
-            show(f"{record['run']}: failed. {record['error']}")
-        with atomic(
-            Path(hydra.sweep.dir) / self.attempt / f"{launch}-{hydra.job.num}.json"
-        ) as draft:
-            draft.write_text(json.dumps(record), "utf-8")
-        return figure
+            job.error = str(error) or type(error).__name__
+            show(f"{job.run}: failed. {job.error}")
+        with atomic(Path(hydra.sweep.dir, self.attempt, f"{launch}-{hydra.job.num}.json")) as draft:
+            draft.write_text(json.dumps(asdict(job)), "utf-8")
+        return float("-inf") if validation is None else validation
 
-    def records(self) -> list[dict[str, Any]]:
-        files = (self.folder / JOBS / self.attempt).glob("*.json")
-        return sorted((json.loads(file.read_bytes()) for file in files), key=lambda r: r["number"])
-
-    def conclude(self, *, lost: bool = False) -> str:
-        summary = conclude(self.folder, self.records())
-        return summary + "\n\nThe launcher lost a job. Run the sweep again to finish it." * lost
-
-    def require_success(self) -> None:
-        failed = [record["run"] for record in self.records() if record["status"] == "failed"]
+    def _run_or_skip(self, given: Values, label: str) -> tuple[Run, str]:
+        config.search_working_folder()  # this may be a launcher's process
+        if self.hold_out and "hold_out" in given:
+            given["hold_out"] = True
+        arguments = config.arguments(self.command, given)
         require(
-            not failed,
-            f"These jobs failed: {'; '.join(failed)}. Mend them and repeat the command: finished "
-            "jobs are not run again.",
-        )
-
-    def _run(self, config: Any, label: str) -> tuple[Run, str]:
-        function, node = prepare(self.command), settings_of(config)
-        if "hold_out" in node and self._trains_any(config):
-            node["hold_out"] = True
-        settings = built(function, node)
-        require(
-            "trainer" not in settings or not settings["trainer"].launcher,
+            "trainer" not in arguments or not arguments["trainer"].launcher,
             "Under srun or torchrun every process would run the whole sweep. Give each job its own "
             "devices instead, with launcher=slurm, or run one job without -m.",
         )
-        name = re.sub(r"[^\w.=-]+", "_", label).strip("_")[:80]
-        run = Run(
-            Path(HydraConfig.get().sweep.dir).parent / f"{name}-{stamp(self.command, settings)}"
-        )
-        if is_whole(run.folder):
-            return run, "skipped"
-        if not is_vacant(run.folder):
+        name = re.sub(r"[^\w.=-]+", "_", label).strip("_")[:80]  # well within a file name's limit
+        sweep_folder = Path(HydraConfig.get().sweep.dir).parent
+        folder = sweep_folder / f"{name}-{job_key(self.command, arguments)}"
+        if is_whole(folder):
+            return Run(folder), "skipped"
+        if not is_vacant(folder):
             show(f"{label}: its folder is damaged, so it moves to earlier/ and the job runs again.")
-            set_aside([run.folder])
-        return function(**settings | {"out": run.folder}), "done"
+            _set_aside([folder])
+        return config.function_of(self.command)(**arguments | {"out": folder}), "done"
 
-    def _axes(self) -> dict[str, Any]:
-        """The swept keys, from the command line and from an experiment file."""
-        listed = [
-            f"{key}={value}"
-            for key, value in (HydraConfig.get().sweeper.get("params") or {}).items()
-        ]
-        overrides = [parsed(word) for word in (*listed, *self.words) if "=" in word]
-        return {o.key_or_group: o for o in overrides if o.is_sweep_override()}
-
-    def _swept(self, hydra: Any) -> dict[str, str]:
-        own = {
-            word.partition("=")[0].lstrip("+"): word.partition("=")[2]
-            for word in hydra.overrides.task
-        }
-        return {key: own[key].strip("'\"") for key in self._axes() if key in own}
-
-    def _without_file_names(self, swept: dict[str, str]) -> dict[str, str]:
+    def _anonymous(self, swept: dict[str, str]) -> dict[str, str]:
         """The swept values, with each that names a file replaced by its place in the sweep."""
         shown = dict(swept)
         for key, value in swept.items():
-            if key != "name" and not _is_group(key) and _is_file(value):
-                values = [v.strip("'\"") for v in self._axes()[key].sweep_string_iterator()]
-                shown[key] = f"file {values.index(value) + 1}"
+            is_number = re.fullmatch(r"[\d.]+", value)
+            if key != "name" and not is_group(key) and not is_number and is_path(value):
+                shown[key] = f"file {self.axes[key].index(value) + 1}"
         return shown
 
-    def _trains_any(self, config: Any) -> bool:
-        """Whether some job fits its matcher, so that all must leave out the same subjects."""
-        from faceage.matchers.trainable import TrainableMatcher
+    def _jobs(self) -> list[Job]:
+        files = (self.folder / JOBS / self.attempt).glob("*.json")
+        return sorted((Job(**json.loads(f.read_bytes())) for f in files), key=lambda j: j.number)
 
-        if "matcher" not in (axes := self._axes()):
-            return False
-        for name in axes["matcher"].sweep_string_iterator():
-            matcher: Any = OmegaConf.load(CONFIGS / "matcher" / f"{name}.yaml")
-            given = OmegaConf.select(config, f"matchers.{name}.weights") or any(
-                word.startswith("matcher.weights=") for word in self.words
-            )
-            if (
-                matcher.get("weights", "") is None
-                and not given
-                and issubclass(get_class(matcher["_target_"]), TrainableMatcher)
-            ):
-                return True
+    def _conclude(self) -> None:
+        """Write and show the table of all jobs and, if they are studies, their comparison."""
+        rows, runs = [], []
+        for job in self._jobs():
+            row = {"run": job.run, **job.swept, "status": job.status, "label": job.label}
+            rows.append(row | {"folder": job.folder, "error": job.error})
+            if job.folder:
+                runs.append(Run(self.folder / job.folder))
+                rows[-1] |= _figures(runs[-1].results)
+        table, comparison = pd.DataFrame(rows), self.folder / "comparison"
+        _set_aside([self.folder / SWEEP_TABLE, comparison])  # they may be of other jobs
+        with atomic(self.folder / SWEEP_TABLE) as draft:
+            write_csv(table, draft)
+        shown = table[table.columns.intersection(SHOWN, sort=False)]
+        show("\n" + shown.to_string(index=False, float_format="{:.4g}".format, na_rep=""))
+        show(f"\nTable: {self.folder / SWEEP_TABLE}")
+        if len(runs) > 1 and (runs[0].folder / "genuine.parquet").exists():
+            try:
+                compared = faceage.compare(
+                    [self.folder], out=comparison, seed=runs[0].config["seed"]
+                )
+                show(f"\n{compared}")
+            except FaceageError as error:
+                show(f"\nThere is no comparison. {error}")
+
+
+def job_key(command: str, settings: Values) -> str:
+    """A digest of a job's settings and of every file that it reads, so that no skip is stale."""
+    if command not in RESUMED:
+        return uuid.uuid4().hex[:10]
+    described = describe({k: v for k, v in settings.items() if k not in ("out", "cache", "loader")})
+    if isinstance(matcher := settings.get("matcher"), ImageMatcher):
+        described["matcher"] = matcher.identity()
+    # A data set's folder may hold anything, this sweep included. Its images are hashed below.
+    inputs = [content_digest(described[key], folders=key != "data") for key in sorted(described)]
+    if isinstance(matcher, Onnx) and (model := Path(matcher.weights).expanduser()).is_file():
+        inputs.append(model_digest(model))  # its tensors may be in other files
+    if hasattr(settings.get("data"), "load"):
+        cache = Cache.at(settings["cache"])
+        images = Extractor(settings["data"].load(cache), cache).images
+        inputs.append(images.drop(columns="file").to_csv())
+    return settings_digest(versions(LIBRARIES), command, described, inputs)[:10]
+
+
+def _set_aside(paths: list[Path]) -> None:
+    """Move those of these files and folders that exist into `earlier/` beside them."""
+    if old := [path for path in paths if path.exists()]:
+        earlier = old[0].parent / "earlier"
+        earlier.mkdir(exist_ok=True)
+        place = mkdtemp(prefix=time.strftime("%Y-%m-%d-%H%M%S-"), dir=earlier)
+        for path in old:
+            path.rename(Path(place, path.name))
+
+
+def _figures(results: Record) -> Record:
+    """A run's headline numbers, at its first FMR that has a threshold and by model B_T."""
+    figures = dict(results.get("counts", {}))
+    for key in ("validation", "accuracy", "eer"):
+        if isinstance(results.get(key), float):
+            figures[key] = results[key]
+    points = results.get("operating_points", [])
+    figures |= next((point for point in points if point.get("threshold") is not None), {})
+    if model := results.get("models", {}).get("B_T"):
+        slope = model["slope"]
+        figures |= {"slope": slope["value"], "slope_low": slope["low"], "slope_high": slope["high"]}
+        for name, key in (("reenrollment", "reenrollment"), ("tolerated_99", "tolerated")):
+            for entry in model[key]:
+                if entry["fmr"] == figures.get("fmr") and entry.get("coverage", 0.99) == 0.99:
+                    figures[name] = entry["years"]
+                    figures |= {f"{name}_{part}": entry[part] for part in ("low", "high", "status")}
+    return figures
+
+
+def _needs_training(key: config.Key) -> bool:
+    """Whether this key is the missing weights of a trainable matcher."""
+    if key.name != "matcher.weights" or key.value:
         return False
+    return isinstance(key.owner, type) and issubclass(key.owner, TrainableMatcher)
 
 
-def _is_group(key: str) -> bool:
-    return "." not in key and (CONFIGS / key).is_dir()
-
-
-def _is_file(value: str) -> bool:
-    return not re.fullmatch(r"[\d.]+", value) and os.path.exists(os.path.expanduser(value))  # noqa: PTH110, PTH111 (any text may be here)
+def _value(override: str) -> str:
+    return override.partition("=")[2].strip("'\"")
 
 
 def _label(swept: dict[str, str]) -> str:
     """Short enough for a legend or a folder's name."""
     names = [
-        value if _is_group(key) else f"{key.rpartition('.')[2]}={PurePath(value).name}"
+        value if is_group(key) else f"{key.rpartition('.')[2]}={PurePath(value).name}"
         for key, value in swept.items()
     ]
     first, *others = names or ["job"]

@@ -5,8 +5,9 @@ import signal
 import sys
 import textwrap
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from difflib import get_close_matches
 from functools import partial
 from types import FrameType
 from typing import NoReturn
@@ -25,8 +26,15 @@ def show(result: object) -> None:
 
 
 def fail(message: str, code: int = 1) -> NoReturn:
+    """Print a fault, and exit."""
     print(f"faceage: {message}", file=sys.stderr)
     sys.exit(code)
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """' Did you mean X?', if one of the choices is close."""
+    close = get_close_matches(word, list(choices), 1)
+    return f" Did you mean {close[0]}?" if close else ""
 
 
 @contextmanager
