@@ -26,7 +26,7 @@ HYDRA_KEYS = {  # which reach no Python function
     "launcher": "Where the jobs of -m run; by default here, one after another.",
 }
 EXTRAS = {"ray": "ray", "submitit": "slurm", "optuna": "optuna"}  # by a word of the plugin's name
-KEY_COLUMNS = 34  # most keys fit, and a description gets over half of an 80-column terminal
+KEY_COLUMNS = 36  # most keys fit, and a description gets over half of an 80-column terminal
 
 
 def command_help(command: str, purpose: str, example: str, overrides: list[str]) -> str:
@@ -53,7 +53,7 @@ def command_help(command: str, purpose: str, example: str, overrides: list[str])
     for name, setting, text in rows:
         if name in chosen:
             text += f" Choices: {', '.join(choices(name, command))}."
-        lines += _two_columns("  " * name.count(".") + setting, text)
+        lines += _two_columns(f"  {setting}" if "." in name else setting, text.strip())
     if "matcher" in chosen:
         lines.append(f"\nFor another matcher's keys: faceage {command} matcher=NAME --help")
         lines.append("With -m, matchers.NAME.KEY=VALUE sets a key of one matcher only.")
