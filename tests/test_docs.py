@@ -10,15 +10,11 @@ from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
-import hydra
 import pandas as pd
 import pytest
-from hydra.core.hydra_config import HydraConfig
 
-import faceage
-from faceage.cli.config import CONFIGS, arguments
-from faceage.cli.job import settings_of
-from faceage.cli.words import SWEEP_FLAGS, for_hydra, parsed
+from faceage.cli.config import arguments, compose, values
+from faceage.cli.overrides import SWEEP_FLAGS, alternatives, for_hydra
 from scripts import orb_planted, results
 from tests import simulated
 
@@ -31,8 +27,8 @@ ELSEWHERE = {
     "demo": "tests/test_install.py::test_the_demo_runs_from_the_wheel",
     "matcher=onnx": "tests/matchers/test_onnx.py::test_exported_facenet_gives_the_same_scores",
     "experiment=finetune_facenet": "scripts/finetune_fgnet.py",
-    "experiment=search_cnn": "tests/test_sweep.py::test_optuna_searches_on_the_validation_figure",
-    "launcher=ray": "tests/test_sweep.py::test_a_launcher_gives_the_serial_numbers",
+    "experiment=search_cnn": "tests/cli/test_sweep.py::test_optuna_searches_on_the_validation_figure",
+    "launcher=ray": "tests/cli/test_sweep.py::test_a_launcher_gives_the_serial_numbers",
     "train trainer.devices=2": "tests/commands/test_train.py::test_two_processes_train_one_model",
     "embed trainer.devices=2": "tests/extraction/test_processes.py"
     "::test_two_processes_embed_each_image_once_and_as_one_does",
@@ -174,9 +170,9 @@ def run(faceage_command, stand_ins, cache, monkeypatch, request):
         for item in stand_ins.iterdir():
             link(item.name, item)
         name, *words = command.words
-        values = {word.partition("=")[2] for word in words if not word.startswith("out=")}
+        named = {word.partition("=")[2] for word in words if not word.startswith("out=")}
         for earlier in HERE[: HERE.index(command)]:
-            made = [value for value in values if earlier.has(f"out={value}")]
+            made = [value for value in named if earlier.has(f"out={value}")]
             if earlier.page == command.page and made and not Path(made[0]).exists():
                 run(earlier)
         if command.has("runs=[first,second]"):
@@ -205,30 +201,23 @@ def test_commands_are_found_wherever_the_manual_puts_them():
     assert list(commands_in(text)) == [("demo",), ("embed", "a=b c"), ("orb", "seed=1")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", COMMANDS, ids=str)
 def test_each_command_builds_its_arguments(command, monkeypatch):
     name, *words = command.words
     plugins = {"launcher=ray": "ray_launcher", "launcher=slurm": "submitit_launcher"}
     for plugin in command.notes(plugins | {"experiment=search_cnn": "optuna_sweeper"}):
         pytest.importorskip(f"hydra_plugins.hydra_{plugin}")
-    axes = [
-        [f"{word.partition('=')[0]}={value}" for value in parsed(word).sweep_string_iterator()]
-        if parsed(word).is_sweep_override()
-        else [word]
-        for word in for_hydra(words)
-        if word not in SWEEP_FLAGS
-    ]
-    monkeypatch.setattr(HydraConfig.instance(), "cfg", None)
     module = type(sys)("my_matcher")
     monkeypatch.setitem(sys.modules, "my_matcher", module)
     exec(python_in("docs/matchers.md"), vars(module))
+    axes = [alternatives(word) for word in for_hydra(words) if word not in SWEEP_FLAGS]
     for job in product(*axes):
-        with hydra.initialize_config_dir(str(CONFIGS), version_base="1.3"):
-            HydraConfig.instance().set_config(hydra.compose(name, list(job), True))
-            node = settings_of(hydra.compose(name, list(job)))
-        assert arguments(getattr(faceage, name), node).keys() == node.keys()
+        given = values(compose(name, list(job)))
+        assert arguments(name, given).keys() == given.keys()
 
 
+@pytest.mark.slow
 @pytest.mark.posix
 @pytest.mark.parametrize("command", HERE, ids=str)
 def test_each_command_runs(command, run):
@@ -244,6 +233,7 @@ def test_the_other_commands_are_accounted_for():
         assert f"def {test or 'main'}(" in (ROOT / file).read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_the_python_example_runs(user_cache, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     names = {}

@@ -5,9 +5,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import faceage
 
 
+@pytest.mark.slow
 def test_the_demo_runs_from_the_wheel(user_cache, tmp_path):
     root, site = Path(__file__).parents[1], tmp_path / "site"
     subprocess.run(
@@ -17,7 +20,8 @@ def test_the_demo_runs_from_the_wheel(user_cache, tmp_path):
     subprocess.run(
         [sys.executable, "-m", "zipfile", "-e", *tmp_path.glob("*.whl"), site], check=True
     )
-    assert (site / "faceage/quality/weights/model.json").exists()
+    for name in ("quality/weights/model.json", "__init__.pyi", "py.typed"):
+        assert (site / "faceage" / name).exists()
     program = "from faceage.cli import config, main; print(config.CONFIGS); main()"
     command = [sys.executable, "-c", program, "demo", "out=demo"]
     output = subprocess.check_output(

@@ -7,13 +7,10 @@ import importlib.util
 from dataclasses import replace
 from pathlib import Path
 
-import hydra
 import numpy as np
 import pytest
-from omegaconf import OmegaConf
 
-from faceage.cli.config import CONFIGS, arguments
-from faceage.commands.evaluate import evaluate
+from faceage.cli.config import CONFIGS, arguments, compose, values
 from faceage.datasets.protocols import training_subjects
 from faceage.extraction.acquisition import acquire
 from faceage.extraction.extractor import Extractor
@@ -30,9 +27,7 @@ def acquired(request, cohort, cache, tmp_path_factory):
     overrides = [f"matcher={request.param}", "data=synthetic"]
     if importlib.util.find_spec(name := f"tests.matchers.samples.{request.param}"):
         overrides += importlib.import_module(name).overrides(tmp_path_factory.mktemp("sample"))
-    with hydra.initialize_config_dir(str(CONFIGS), version_base="1.3"):
-        config = OmegaConf.to_container(hydra.compose("evaluate", overrides))
-    matcher = arguments(evaluate, config)["matcher"]
+    matcher = arguments("embed", values(compose("embed", overrides)))["matcher"]
     return acquire(Extractor(cohort, cache), matcher, Quality("none"), train_share=0.75, seed=0)
 
 

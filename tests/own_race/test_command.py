@@ -3,12 +3,10 @@
 import re
 from dataclasses import replace
 
-import hydra
 import pandas as pd
 import pytest
-from omegaconf import OmegaConf
 
-from faceage.cli.config import CONFIGS, arguments
+from faceage.cli.config import arguments, compose, values
 from faceage.commands.orb import orb
 from faceage.datasets.manifest import Manifest
 from faceage.extraction.extractor import Faces
@@ -113,12 +111,10 @@ def test_undated_images_with_a_missing_file_and_faces_shown(run, manifest):
 
 def test_the_configs_give_the_papers_design():
     def design(*overrides):
-        with hydra.initialize_config_dir(str(CONFIGS), version_base="1.3"):
-            config = hydra.compose("orb", ["data.path=any.csv", *overrides])
-        return arguments(orb, OmegaConf.to_container(config))["orb"]
+        return arguments("orb", values(compose("orb", ["data.path=any.csv", *overrides])))
 
-    assert design() == OrbDesign()
-    morph = design("experiment=ricanek_morph")
+    assert "orb" not in design()
+    morph = design("experiment=ricanek_morph")["orb"]
     assert (morph.gender, morph.enroll_age, len(morph.groups)) == ("male", [20, 35], 2)
 
 

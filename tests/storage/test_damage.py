@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import faceage
-from faceage.cli.summary import stamp
+from faceage.cli.sweep import job_key
 from faceage.storage import keys as versions
 from faceage.storage.atomic import is_sealed
 from faceage.storage.cache import Cache
@@ -136,7 +136,7 @@ def keys(tmp_path):
 
     def both():
         forget()
-        return Cache(tmp_path).entry("templates", "settings"), stamp("analyze", {"seed": 0})
+        return Cache(tmp_path).entry("templates", "settings"), job_key("analyze", {"seed": 0})
 
     yield both
     forget()

@@ -7,14 +7,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-import hydra
 import numpy as np
 import pandas as pd
 import pytest
 
 import faceage
-from faceage.cli.config import CONFIGS
-from faceage.cli.launchers import register_leases
+from faceage.cli.config import compose
 from faceage.cli.sweep import Sweep
 from tests import simulated
 
@@ -47,8 +45,9 @@ def table_of(folder):
     return pd.read_csv(folder / "runs.csv").set_index("run")
 
 
+@pytest.mark.slow
 def test_a_failed_job_costs_no_other_and_a_second_run_skips_only_what_is_unchanged(
-    faceage_command, vectors, tmp_path
+    faceage_command, undrawn, vectors, tmp_path
 ):
     words = ["evaluate", "-m", *vectors, "matcher.path=vectors.npy,later.npy,short.npy"]
     code, output = faceage_command(*words)
@@ -77,8 +76,9 @@ def test_a_failed_job_costs_no_other_and_a_second_run_skips_only_what_is_unchang
     )
 
 
+@pytest.mark.slow
 def test_all_jobs_leave_out_the_subjects_that_any_trains_on(
-    faceage_command, cohort, cache, tmp_path
+    faceage_command, undrawn, cohort, cache, tmp_path
 ):
     np.save(tmp_path / "given.npy", np.random.default_rng(0).normal(size=(len(cohort.images), 8)))
     data = ["data=synthetic", "data.subjects=40", f"cache={cache.root}", QUICK, "out=sweep"]
@@ -99,6 +99,7 @@ def test_all_jobs_leave_out_the_subjects_that_any_trains_on(
 
 
 @pytest.mark.parametrize("lost", ["report.html", "genuine.parquet", "checksums.json"])
+@pytest.mark.slow
 def test_a_damaged_job_runs_again_and_is_kept(faceage_command, undrawn, tmp_path, lost):
     simulated.genuine_scores(12)[["subject", "lapse_years", "score"]].to_csv("g.csv")
     words = ["analyze", "-m", "scores=g.csv", "name=a,b", "analysis.bootstrap=0", "out=sweep"]
@@ -111,14 +112,57 @@ def test_a_damaged_job_runs_again_and_is_kept(faceage_command, undrawn, tmp_path
     assert len(list(tmp_path.glob(f"sweep/earlier/*/{job.name}/results.json"))) == 1
 
 
+@pytest.mark.slow
 def test_a_released_sweep_is_compared_without_its_file_names(undrawn, tmp_path):
     for job in "ab":
-        shutil.copytree(Path(__file__).parent / "formats/1/analyze", tmp_path / "sweep" / job)
+        shutil.copytree(Path(__file__).parents[1] / "formats/1/analyze", tmp_path / "sweep" / job)
     labels = ["scores=jane.csv (seed=1)", "scores=john (name=b, max_fnmr=1e-2)"]
     table = pd.DataFrame({"run": labels, "status": "done", "folder": ["a", "b"]})
     table.to_csv(tmp_path / "sweep/runs.csv", index=False)
     run = faceage.compare([tmp_path / "sweep"], out=tmp_path / "out")
     assert list(run.results["models"]) == ["scores (seed=1)", "scores (name=b, max_fnmr=1e-2)"]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("matcher=cnn,orb matchers.orb.component=3", "Did you mean matcher.components?"),
+        ("analysis.bootsrap=5,6", "Did you mean analysis.bootstrap?"),
+        ("experiment=compare_matchers matcher.metric=cosine", "no setting matcher.metric."),
+    ],
+)
+def test_a_misspelled_key_starts_no_job(faceage_command, tmp_path, words, message):
+    assert message in faceage_command("evaluate", "-m", "data=synthetic", *words.split())[1]
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("words", "hold_out"),
+    [
+        ("experiment=compare_matchers", True),
+        ("matcher=facenet,orb matchers.orb.weights=mine", False),
+        ("matcher=orb seed=1,2", False),
+    ],
+)
+def test_subjects_are_held_out_only_if_one_of_several_matchers_is_fitted(words, hold_out):
+    assert Sweep.plan("evaluate", words.split()).hold_out is hold_out
+
+
+@pytest.mark.slow
+def test_an_experiment_of_the_users_sweeps_keys_that_no_file_declares(
+    faceage_command, undrawn, vectors, tmp_path
+):
+    (tmp_path / "mine/experiment").mkdir(parents=True)
+    params = "{analysis.min_group: '3,4', +analysis.fpir: '0.1', analysis.max_fnmr: '0.1,0.2'}"
+    (tmp_path / "mine/experiment/grid.yaml").write_text(
+        f"# @package _global_\nhydra: {{sweeper: {{params: {params}}}}}"
+    )
+    words = ["--config-dir", "mine", "experiment=grid", "analysis.max_fnmr=0.3", "out=sweep"]
+    code, output = faceage_command("evaluate", "-m", *words, *vectors, "matcher.path=short.npy")
+    assert code == 0, output
+    table = table_of(tmp_path / "sweep")
+    assert table["analysis.min_group"].tolist() == [3, 4]
+    assert table["analysis.max_fnmr"].tolist() == [0.3, 0.3]
 
 
 def test_two_sweeps_do_not_share_a_folder(faceage_command):
@@ -130,16 +174,15 @@ def test_two_sweeps_do_not_share_a_folder(faceage_command):
 @pytest.mark.parametrize(
     ("words", "leases"),
     [
+        ("", [1]),
         ("device=cpu trainer.devices=2", [None]),
         ("device=cpu,auto trainer.devices=1,4", [None, None, 1, 4]),
     ],
 )
 def test_slurm_leases_what_each_job_uses(words, leases):
     pytest.importorskip("hydra_plugins.hydra_submitit_launcher")
-    register_leases()
-    with hydra.initialize_config_dir(str(CONFIGS), version_base="1.3"):
-        launches = Sweep.plan("evaluate", ["launcher=slurm", *words.split()]).launches()
-        configs = [hydra.compose("evaluate", launch, True) for launch in launches]
+    launches = Sweep.plan("evaluate", ["launcher=slurm", *words.split()]).launches()
+    configs = [compose("evaluate", launch) for launch in launches]
     assert [config.hydra.launcher.gpus_per_node for config in configs] == leases
 
 
@@ -156,6 +199,7 @@ class Leased(faceage.ImageMatcher):
 
 
 @pytest.mark.posix
+@pytest.mark.slow
 def test_a_ray_cluster_is_joined_and_leases_what_each_job_uses(tmp_path):
     """The cluster has one node, which claims two GPUs that this machine need not have."""
     pytest.importorskip("hydra_plugins.hydra_ray_launcher")
@@ -187,7 +231,10 @@ def test_a_sweep_leaves_a_users_folder_alone(faceage_command, vectors):
 
 
 @pytest.mark.parametrize(("launcher", "plugin"), [("local", "submitit"), ("ray", "ray")])
-def test_a_launcher_gives_the_serial_numbers(faceage_command, vectors, tmp_path, launcher, plugin):
+@pytest.mark.slow
+def test_a_launcher_gives_the_serial_numbers(
+    faceage_command, undrawn, vectors, tmp_path, launcher, plugin
+):
     pytest.importorskip(f"hydra_plugins.hydra_{plugin}_launcher")
     prefix = ISOLATED if launcher == "ray" else []
     if prefix and not can_isolate():
@@ -203,6 +250,7 @@ def test_a_launcher_gives_the_serial_numbers(faceage_command, vectors, tmp_path,
     assert (tmp_path / "launched/comparison/report.html").exists()
 
 
+@pytest.mark.slow
 def test_optuna_searches_on_the_validation_figure(faceage_command, cache, tmp_path):
     pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
     import yaml
