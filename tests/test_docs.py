@@ -27,7 +27,8 @@ ELSEWHERE = {
     "demo": "tests/test_install.py::test_the_demo_runs_from_the_wheel",
     "matcher=onnx": "tests/matchers/test_onnx.py::test_exported_facenet_gives_the_same_scores",
     "experiment=finetune_facenet": "scripts/finetune_fgnet.py",
-    "experiment=search_cnn": "tests/cli/test_sweep.py::test_optuna_searches_on_the_validation_figure",
+    "experiment=search_cnn": "tests/cli/test_sweep.py"
+    "::test_optuna_searches_on_the_validation_figure",
     "launcher=ray": "tests/cli/test_sweep.py::test_a_launcher_gives_the_serial_numbers",
     "train trainer.devices=2": "tests/commands/test_train.py::test_two_processes_train_one_model",
     "embed trainer.devices=2": "tests/extraction/test_processes.py"
