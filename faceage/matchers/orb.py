@@ -9,6 +9,7 @@ import pandas as pd
 from pydantic import PositiveInt
 from scipy.spatial.distance import cdist
 
+from faceage.datasets.dataset import majority
 from faceage.errors import require
 from faceage.faces.crop import Crop
 from faceage.matchers.contract import Card, VectorMatcher
@@ -24,9 +25,7 @@ def subject_groups(images: pd.DataFrame) -> pd.Series:
         "Training the own-race-bias spaces needs group labels, and these images have none. Give "
         "the manifest a race column. Matching with trained weights needs no labels.",
     )
-    counts = images.groupby(["subject", "race"]).size().sort_values(ascending=False, kind="stable")
-    labels = counts.index.to_frame(index=False).groupby("subject")["race"].first()
-    return images["subject"].map(labels)
+    return majority(images, "race", tie="first")
 
 
 def chosen_groups(labels: pd.Series, wanted: list[str] | None, key: str) -> list[str]:
@@ -47,7 +46,7 @@ def chosen_groups(labels: pd.Series, wanted: list[str] | None, key: str) -> list
     return groups
 
 
-UNROUTED = -1
+UNROUTED = -1  # the route of a probe that no group accepts
 
 
 @settings("router")

@@ -173,3 +173,13 @@ def test_every_dependency_is_in_the_keys_or_computes_nothing():
     plumbing = {"filelock", "huggingface-hub", "hydra-core", "platformdirs", "pooch", "pyyaml"}
     plumbing |= {"tqdm", "threadpoolctl"}
     assert {re.match(r"[\w-]+", line)[0] for line in needed} - plumbing <= set(versions.LIBRARIES)
+
+
+@pytest.mark.parametrize("named", ["model/weights.safetensors", "model"])
+def test_a_jobs_key_follows_the_files_that_its_matcher_names(tmp_path, named):
+    (file := tmp_path / "model/weights.safetensors").parent.mkdir()
+    job, stamps = {"matcher": faceage.AdaFace(tmp_path / named)}, []
+    for content in ("one", "one", "two"):
+        file.write_text(content)
+        stamps.append(stamp("embed", job))
+    assert stamps[0] == stamps[1] != stamps[2]
