@@ -2,10 +2,10 @@
 
 import dataclasses
 import functools
+import inspect
 import os
 from collections.abc import Callable, Collection
-from pathlib import Path
-from typing import Annotated, Any, TypeVar, dataclass_transform, get_type_hints
+from typing import Annotated, Any, ParamSpec, TypeVar, dataclass_transform, get_type_hints
 
 import numpy as np
 import pydantic
@@ -14,10 +14,10 @@ from pydantic import Field
 from faceage.errors import FaceageError, require
 
 T = TypeVar("T")
+P = ParamSpec("P")
+Seed = Annotated[int, Field(ge=0)]
 Rate = Annotated[float, Field(gt=0, lt=1)]
 Share = Annotated[float, Field(ge=0, le=1)]
-# A file, or a name that stands for one, such as `vggface2`. It is kept as text.
-Location = str | Path
 CHECKS = pydantic.ConfigDict(coerce_numbers_to_str=True, arbitrary_types_allowed=True)
 
 
@@ -43,6 +43,21 @@ def settings(key: str, *, kw_only: bool = False) -> Callable[[type[T]], type[T]]
         return dataclasses.dataclass(frozen=True, kw_only=kw_only)(cls)
 
     return decorate
+
+
+def checks_arguments(command: Callable[P, T]) -> Callable[P, T]:
+    """Have a command check the numbers and text in its optional arguments, as settings do."""
+    parameters = inspect.signature(command).parameters
+    optional = {name: p.annotation for name, p in parameters.items() if p.default is not p.empty}
+
+    @functools.wraps(command)
+    def checking(*args: P.args, **kwargs: P.kwargs) -> T:
+        for name, value in kwargs.items():
+            if name in optional and isinstance(value, str | int | float):
+                kwargs[name] = checked(value, optional[name], name)
+        return command(*args, **kwargs)
+
+    return checking
 
 
 def checked(value: object, annotation: Any, key: str) -> Any:
