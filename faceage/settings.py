@@ -33,7 +33,7 @@ def settings(key: str, *, kw_only: bool = False) -> Callable[[type[T]], type[T]]
         own_checks = getattr(cls, "__post_init__", None)
 
         def check(self: T) -> None:
-            for name, annotation in _annotations(cls).items():
+            for name, annotation in _annotations(cls).items():  # type: ignore[arg-type]
                 value = checked(getattr(self, name), annotation, f"{key}.{name}")
                 object.__setattr__(self, name, value)
             if own_checks:

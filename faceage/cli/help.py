@@ -73,7 +73,7 @@ def _described(owner: Callable) -> dict[str, str]:
     entries: dict[str, str] = {}
     for source in reversed(getattr(owner, "__mro__", [owner])):
         entries |= _entries(inspect.getdoc(source))
-    return entries | _entries(inspect.getdoc(owner.__init__))  # type: ignore[misc]
+    return entries | _entries(inspect.getdoc(owner.__init__))
 
 
 @cache

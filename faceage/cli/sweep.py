@@ -202,7 +202,8 @@ class Sweep:
 
     def _conclude(self) -> None:
         """Write and show the table of all jobs and, if they are studies, their comparison."""
-        rows, runs = [], []
+        rows: list[Record] = []
+        runs: list[Run] = []
         for job in self._jobs():
             row = {"run": job.run, **job.swept, "status": job.status, "label": job.label}
             rows.append(row | {"folder": job.folder, "error": job.error})

@@ -7,18 +7,19 @@ from pydantic import Field
 
 from faceage.benchmarking.pairs import read_pairs
 from faceage.benchmarking.result import Benchmark, cross_validate, operating_points
-from faceage.extraction.acquisition import acquire
+from faceage.extraction.acquisition import TrainingIds, acquire
 from faceage.extraction.extractor import Extractor, Faces, Loader
 from faceage.matchers.contract import ImageMatcher, Matcher
 from faceage.matchers.trainable import TrainableMatcher
 from faceage.quality.measures import Quality
 from faceage.results import Run, new_run
-from faceage.settings import Rate, checked
+from faceage.settings import Rate, Seed, checked, checks_arguments
 from faceage.storage.cache import Cache
 
 FMR = [1e-2, 1e-3]
 
 
+@checks_arguments
 def benchmark(
     pairs: str | Path,
     matcher: Matcher,
@@ -29,10 +30,10 @@ def benchmark(
     faces: Faces = Faces(),
     loader: Loader = Loader(),
     train_share: float = 0.3,
-    training_ids: str | None = None,
+    training_ids: TrainingIds = None,
     out: str | Path | None = None,
     cache: str | Path | None = None,
-    seed: int = 0,
+    seed: Seed = 0,
     device: str = "auto",
 ) -> Run[Benchmark]:
     """Measure a matcher's ten-fold accuracy, and its true accept rate (TAR), on a pair list.

@@ -10,10 +10,12 @@ from faceage.extraction.results import Embedded
 from faceage.matchers.contract import Matcher
 from faceage.quality.measures import Quality
 from faceage.results import Run, new_run
+from faceage.settings import Seed, checks_arguments
 from faceage.storage.cache import Cache
 from faceage.storage.output import folder_for
 
 
+@checks_arguments
 def embed(
     data: Source,
     matcher: Matcher,
@@ -26,7 +28,7 @@ def embed(
     training_ids: TrainingIds = None,
     out: str | Path | None = None,
     cache: str | Path | None = None,
-    seed: int = 0,
+    seed: Seed = 0,
     device: str = "auto",
 ) -> Run[Embedded]:
     """Find each image's face and make its template, with no study.

@@ -13,9 +13,11 @@ from faceage.own_race.design import OrbDesign, make_draws, select, shuffled, siz
 from faceage.own_race.result import OwnRaceExperiment, tabulate
 from faceage.own_race.searches import pixel_vectors, search, trained_spaces
 from faceage.results import Report, Run, new_run
+from faceage.settings import Seed, checks_arguments
 from faceage.storage.cache import Cache
 
 
+@checks_arguments
 def orb(
     data: Source,
     *,
@@ -25,7 +27,7 @@ def orb(
     loader: Loader = Loader(),
     out: str | Path | None = None,
     cache: str | Path | None = None,
-    seed: int = 0,
+    seed: Seed = 0,
     device: str = "auto",
 ) -> Run[OwnRaceExperiment]:
     """Run Ricanek et al.'s own-race-bias experiment, with the controls that test its claim.
@@ -47,7 +49,6 @@ def orb(
     """
     with new_run("orb", locals()) as run:
         require(not report.bob, "faceage orb exports no scores. Use faceage evaluate matcher=orb.")
-        require(seed >= 0, "seed cannot be negative.")
         with run.timed("data"):
             dataset = data.load(Cache.at(cache))
             select(dataset.images, orb)  # too few subjects are refused before detection

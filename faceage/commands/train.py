@@ -11,11 +11,13 @@ from faceage.matchers.contract import Matcher
 from faceage.quality.measures import Quality
 from faceage.quality.rqs import RankedQuality
 from faceage.results import Run, new_run
+from faceage.settings import Seed, checks_arguments
 from faceage.storage.atomic import naming_a_full_disk
 from faceage.storage.cache import Cache
 from faceage.storage.output import folder_for
 
 
+@checks_arguments
 def train(
     data: Source,
     matcher: Matcher | None = None,
@@ -27,7 +29,7 @@ def train(
     train_share: float = 1.0,
     out: str | Path | None = None,
     cache: str | Path | None = None,
-    seed: int = 0,
+    seed: Seed = 0,
     device: str = "auto",
 ) -> Run[Trained]:
     """Train a matcher or the quality measure. The run folder is what `weights` then takes.
