@@ -32,11 +32,11 @@ def results(folder):
 def test_a_trained_cnn_is_used_without_its_subjects(faceage_command, data, tmp_path):
     code, output = faceage_command("train", *QUICK, *data, "out=model")
     assert code == 0, output
-    found, log = results(tmp_path / "model"), pd.read_csv(tmp_path / "model/logs/metrics.csv")
-    assert found["validation"] == pytest.approx(log["validation"].max())
+    recorded, log = results(tmp_path / "model"), pd.read_csv(tmp_path / "model/logs/metrics.csv")
+    assert recorded["validation"] == pytest.approx(log["validation"].max())
     assert faceage_command("embed", "matcher=cnn", "matcher.weights=model", *data, "out=e")[0] == 0
     images = pd.read_parquet(tmp_path / "e/images.parquet")
-    assert images["subject"][images["trained_on"]].nunique() == found["counts"]["subjects"] == 12
+    assert images["subject"][images["trained_on"]].nunique() == recorded["counts"]["subjects"] == 12
 
 
 @pytest.mark.posix
@@ -88,7 +88,7 @@ def test_the_pca_matchers_are_saved_the_same_way(name, faceage_command, data, tm
         ("matcher=cnn trainer.num_nodes=2", "needs srun"),
         ("matcher=cnn trainer.devices=3", "multiple of 3"),
         ("matcher=cnn train_share=0.05", "validation_share=0"),
-        ("matcher=cnn matcher.margin.name=sphere", "arcface, cosface, adaface"),
+        ("matcher=cnn matcher.margin.name=sphere", "'arcface', 'cosface' or 'adaface'"),
         ("matcher=cnn matcher.training.loggers=[Diary]", "Diary cannot be used"),
         ("matcher=cnn matcher.backbone.name=iresnet matcher.crop={width:64}", "crop of 112"),
         ("experiment=finetune_facenet matcher.backbone.pretrained=no.pt", "is not a file"),
