@@ -1,15 +1,11 @@
 """`faceage orb`: the own-race-bias experiment and its controls."""
 
-from collections import Counter
 from pathlib import Path
 
-import pandas as pd
-
-from faceage.datasets.dataset import Source, Status, mark_copies, with_statuses
+from faceage.datasets.dataset import Source, Status
 from faceage.errors import require
 from faceage.extraction.extractor import Extractor, Faces, Loader
-from faceage.faces.decode import stop_if_most_fail
-from faceage.own_race.design import OrbDesign, make_draws, select, shuffled, sizes
+from faceage.own_race.design import OrbDesign, find_faces, make_draws, select, shuffled
 from faceage.own_race.result import OwnRaceExperiment, tabulate
 from faceage.own_race.searches import pixel_vectors, search, trained_spaces
 from faceage.results import Report, Run, new_run
@@ -54,10 +50,7 @@ def orb(
             select(dataset.images, orb)  # too few subjects are refused before detection
         with run.timed("faces"):
             extractor = Extractor(dataset, Cache.at(cache), faces, loader, device)
-            status = pd.Series(extractor.run().faces["status"], dataset.images.index)
-            stop_if_most_fail(Counter(status))
-            status, copies = mark_copies(dataset.images, status, extractor.images["digest"])
-            status = with_statuses(status, faults := [*copies, *dataset.faults])
+            status, faults = find_faces(extractor)
             pool = select(dataset.images, orb, status != Status.OK)
             images = shuffled(pool.images, seed) if orb.shuffle_labels else pool.images
             draws = make_draws(images, orb, seed)
@@ -65,12 +58,10 @@ def orb(
         with run.timed("searches"):
             searches = search(images, vectors, draws, orb)
         with run.timed("analysis"):
-            tested = searches.probes.groupby("group")["subject"].nunique()
             listing = dataset.images[["path", "subject"]].assign(status=status)
             show_faces = report.faces or dataset.synthetic
             experiment = OwnRaceExperiment(
-                **tabulate(searches, orb),
-                groups=sizes(images).assign(tested=tested).reset_index(),
+                **tabulate(searches, images, orb),
                 selection=pool.table(),
                 images=listing.assign(left_out=pool.reasons()).reset_index(drop=True),
                 design=orb,

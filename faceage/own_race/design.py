@@ -1,14 +1,18 @@
 """The design of the own-race-bias experiment: its settings, its pool and its draws."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from pydantic import NonNegativeFloat, PositiveInt
 
+from faceage.datasets.dataset import Fault, mark_copies, with_statuses
 from faceage.datasets.protocols import Selection, in_order
 from faceage.errors import require
+from faceage.extraction.extractor import Extractor
 from faceage.faces.crop import Crop
+from faceage.faces.decode import stop_if_most_fail
 from faceage.matchers.orb import Routing, chosen_groups, subject_groups
 from faceage.matchers.pca import Pixels
 from faceage.settings import settings
@@ -79,6 +83,15 @@ class OrbDesign:
         """The votes that are scored: the paper's, and the one that routes."""
         possible = {count for count in PAPER_NEIGHBORS if count <= self.router.exemplars}
         return sorted(possible | {self.router.neighbors})
+
+
+def find_faces(extractor: Extractor) -> tuple[pd.Series, list[Fault]]:
+    """Each image's status, and the data set's faults with its copies among them."""
+    dataset = extractor.dataset
+    status = pd.Series(extractor.run().faces["status"], dataset.images.index)
+    stop_if_most_fail(Counter(status))
+    status, copies = mark_copies(dataset.images, status, extractor.images["digest"])
+    return with_statuses(status, dataset.faults), [*copies, *dataset.faults]
 
 
 def select(images: pd.DataFrame, design: OrbDesign, failed: pd.Series | None = None) -> Selection:

@@ -15,7 +15,7 @@ from faceage.extraction.extractor import Faces
 from faceage.faces.crop import Crop, Surround
 from faceage.matchers.pca import Subspace
 from faceage.own_race import page
-from faceage.own_race.design import OrbDesign
+from faceage.own_race.design import OrbDesign, sizes
 from faceage.own_race.searches import BLENDED, CURVES, EFFECTS, EVERYONE, OWN, Searches
 from faceage.page.blocks import Page
 from faceage.results import Record, Result, Run, frame
@@ -175,8 +175,8 @@ def _look_up(table: pd.DataFrame, value: str, **levels: str) -> Estimate:
     return Estimate(*table[[value, "low", "high"]].iloc[0].tolist())
 
 
-def tabulate(searches: Searches, design: OrbDesign) -> dict[str, pd.DataFrame]:
-    """The tables of estimates, each under its name in `OwnRaceExperiment`."""
+def tabulate(searches: Searches, pool: pd.DataFrame, design: OrbDesign) -> dict[str, pd.DataFrame]:
+    """The tables about the searches, each under its name in `OwnRaceExperiment`."""
     # Numbers are quicker than names to group by, which every interval does.
     probes = searches.probes.assign(subject=pd.factorize(searches.probes["subject"])[0])
     groups = [({"group": name}, rows) for name, rows in probes.groupby("group")]
@@ -199,7 +199,9 @@ def tabulate(searches: Searches, design: OrbDesign) -> dict[str, pd.DataFrame]:
                 columns = _columns("rate", rate(hits[rows.index], rows))
                 cmc.append(group | condition._asdict() | {"rank": rank} | columns)
     by_lapse = lapse_bins(probes.dropna(subset="lapse_years"))
+    tested = probes.groupby("group")["subject"].nunique()
     return {
+        "groups": sizes(pool).assign(tested=tested).reset_index(),
         "router": pd.DataFrame(router).astype({"neighbors": "Int64"}),
         "identification": pd.DataFrame(identification),
         "effects": _effects(searches, groups, design.rank),
