@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from faceage.datasets.dataset import Status
 from faceage.datasets.protocols import ADULTS, ALL, Selection
 from faceage.matchers.facenet import FaceNet
 from faceage.scores.genuine import genuine_table
@@ -98,7 +99,7 @@ def main() -> None:
             runs[f"{weight}, {kept}"] = faceage("embed", f"{weight}-{kept}", *words)
 
     images = pd.read_parquet(runs["0, best"] / "images.parquet")
-    unseen = Selection(images[(images["status"] == "ok") & ~images["trained_on"]])
+    unseen = Selection(images[(images["status"] == Status.OK) & ~images["trained_on"]])
     embeddings = {name: np.load(run / "embeddings.npy") for name, run in runs.items()}
     for name, protocol in {"all": ALL, "adults": ADULTS}.items():
         studied = protocol.select(unseen).images

@@ -59,10 +59,10 @@ class Measured:
 
 def measure(dataset: Dataset, weights: str, cache: Cache) -> Measured:
     matcher = FaceNet(weights, precision="float32").prepared(cache, "cpu")
-    found = Extractor(dataset, cache, requested_device="cpu").run([matcher, RankedQuality()])
-    ok = found.faces["status"] == Status.OK
-    templates, ranked = (array[ok] for array in found.arrays)
-    geometric = geometric_quality(found.faces["landmarks"][ok])
+    extracted = Extractor(dataset, cache, requested_device="cpu").run([matcher, RankedQuality()])
+    ok = extracted.faces["status"] == Status.OK
+    templates, ranked = (array[ok] for array in extracted.arrays)
+    geometric = geometric_quality(extracted.faces["landmarks"][ok])
     images = dataset.images[ok].assign(rqs=ranked, geometry=geometric)
     scores = matcher.compare(templates, templates)
     return Measured(images, pd.DataFrame(scores, images.index, images.index))
