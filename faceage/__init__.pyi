@@ -61,3 +61,4 @@ from .training.settings import Margin as Margin
 from .training.settings import Training as Training
 
 __version__: str
+from .datasets.statistics import Checked as Checked

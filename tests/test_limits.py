@@ -13,9 +13,6 @@ import pytest
 
 import faceage
 from faceage import tables
-from faceage import tables as delimited
-from faceage import tables as sheets
-from faceage import tables as workbooks
 from faceage.scores.scorer import Scorer
 
 pytestmark = pytest.mark.usefixtures("undrawn")
@@ -32,7 +29,7 @@ def test_a_packed_table_is_judged_unpacked_and_unread(tmp_path, monkeypatch, suf
         file.write_bytes(gzip.compress(rows.to_csv(index=False).encode()))
     assert file.stat().st_size < 100_000
     monkeypatch.setattr(tables, "MOST_BYTES", 1_000_000)
-    for kind in (delimited.Text, sheets.Parquet):
+    for kind in (tables.TextSheet, tables.ParquetSheet):
         monkeypatch.setattr(kind, "_chunks", lambda *_: pytest.fail("The rows were read."))
     with pytest.raises(faceage.FaceageError, match="over the limit"):
         faceage.Manifest(file).load(None)
@@ -63,7 +60,7 @@ def test_a_stray_cell_costs_nothing(tmp_path, monkeypatch, stray):
     clean = faceage.Manifest(workbook(tmp_path / "clean.xlsx")).load(None).images
     assert clean["subject"].to_dict() == {4: "7", 6: "007"}
     file = workbook(tmp_path / "stray.xlsx", stray)
-    assert workbooks._is_mostly_empty(file)  # or calamine would allocate the extent
+    assert tables._size_and_sparseness(file)[1]  # or calamine would allocate the extent
     pd.testing.assert_frame_equal(faceage.Manifest(file).load(None).images, clean)
 
 
@@ -71,7 +68,7 @@ def test_a_workbook_is_judged_unpacked(tmp_path, monkeypatch):
     file = workbook(tmp_path / "m.xlsx")
     with zipfile.ZipFile(file, "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/more.xml", " " * 2_000_000)
-    monkeypatch.setattr(workbooks, "MOST_UNPACKED_BYTES", 1_000_000)
+    monkeypatch.setattr(tables, "MOST_WORKBOOK_BYTES", 1_000_000)
     with pytest.raises(faceage.FaceageError, match="for a workbook, once unpacked"):
         faceage.Manifest(file).load(None)
 

@@ -16,7 +16,7 @@ from faceage.faces.decode import explain_failures
 from faceage.matchers.contract import ImageMatcher, Matcher
 from faceage.matchers.trainable import TrainableMatcher
 from faceage.scores.scorer import scorer
-from faceage.tables import TABLES, Table
+from faceage.tables import TABLES, InputTable
 
 FOLDS = 10  # as in LFW
 PATHS, SUBJECTS = ["path_a", "path_b"], ["subject_a", "subject_b"]
@@ -77,7 +77,7 @@ def read_pairs(
     file = Path(file).expanduser()
     root = Path(images).expanduser() if images else file.parent
     known = [*PATHS, *SUBJECTS, "same", "fold"]
-    table = Table.read(file, known) if file.suffix.lower() in TABLES else _read_lfw(file)
+    table = InputTable.read(file, known) if file.suffix.lower() in TABLES else _read_lfw(file)
     require(root.is_dir(), f"images={images} is not a folder.")
     table.need(*PATHS, "same", *table.cells.columns.intersection(["fold"]))
     if set(SUBJECTS) & set(table.cells):
@@ -102,7 +102,7 @@ def read_pairs(
     return PairList(pairs, dataset, named)
 
 
-def _read_lfw(file: Path) -> Table:
+def _read_lfw(file: Path) -> InputTable:
     """After `FOLDS PAIRS` or `PAIRS` come the lines `NAME I J` and `NAME I OTHER J`."""
     require(file.is_file(), f"pairs={file} is not a file.")
     text = file.read_bytes().decode("utf-8-sig", errors="replace")
@@ -121,7 +121,7 @@ def _read_lfw(file: Path) -> Table:
     rows = pd.DataFrame([_lfw_pair(words) for _, words in lines], [at for at, _ in lines])
     if folds > 1:
         rows["fold"] = np.arange(len(rows)) // per_fold
-    table = Table(rows, str(file), None)
+    table = InputTable(rows, str(file))
     table.reject(~rows["formed"], "it is neither NAME I J nor NAME I OTHER J")
     table.finish()
     return table
@@ -142,7 +142,7 @@ def _default_folds(same: pd.Series) -> pd.Series:
     return (kinds.cumcount() * FOLDS // kinds.transform("size")).astype("str")
 
 
-def _subjects(table: Table, pairs: pd.DataFrame) -> tuple[pd.Series, bool]:
+def _subjects(table: InputTable, pairs: pd.DataFrame) -> tuple[pd.Series, bool]:
     """The subject of each path: from its column, else its folder if that fits every label."""
     declared = SUBJECTS[0] in table.cells
     names = table.cells[SUBJECTS] if declared else pairs[PATHS].map(lambda p: Path(p).parent.name)

@@ -126,7 +126,7 @@ class Population:
 
     @classmethod
     def of(cls, given: str | None, folder: Path) -> "Population":
-        """The one that the user named, or else that of the data's folder."""
+        """The population that the user named, or else that of the data's folder."""
         return cls(given) if given else cls(str(folder.resolve()), "folder")
 
 
@@ -135,6 +135,7 @@ class Dataset:
     """A row per image, in the manifest's order and indexed by its row numbers.
 
     `images` always has `path`, `subject`, `date` and `age`; the last two may be missing.
+    `manifest.SCHEMA` lists the other columns that faceage knows.
     """
 
     images: pd.DataFrame
@@ -143,7 +144,7 @@ class Dataset:
     population: Population
     synthetic: bool = False
     faults: tuple[Fault, ...] = ()  # those that the rows show, with no file opened
-    notes: tuple[str, ...] = ()  # on how the table was read
+    notes: tuple[Caution, ...] = ()  # on how the table was read
     strays: tuple[str, ...] = ()  # image files that do not fit the layout, and so have no row
     stored: Mapping[str, Path] = field(default_factory=dict)  # where a path is not the file's name
     prescribed: bool = False  # a published protocol says what is compared, so copies stay
@@ -156,7 +157,7 @@ class Dataset:
         """What a report must say about the reading, and about the files that have no row."""
         text = f"Image files left out because they do not fit the layout: {len(self.strays):,}."
         strays = [Caution("stray_files", text)] if self.strays else []
-        return [*(Caution("guessed_encoding", note) for note in self.notes), *strays]
+        return [*self.notes, *strays]
 
     def _file(self, path: str) -> Path:
         if path.isascii() or path in self.stored:
@@ -169,4 +170,5 @@ class Dataset:
 class Source(Protocol):
     """Anything that `data=` can name."""
 
-    def load(self, cache: Cache) -> Dataset: ...
+    def load(self, cache: Cache) -> Dataset:
+        """List the images, without decoding any. `cache` keeps what is downloaded or drawn."""

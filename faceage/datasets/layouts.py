@@ -1,11 +1,15 @@
-"""Data sets that need no manifest: FG-NET, AgeDB, CACD, MORPH, and a folder for each subject."""
+"""Data sets that need no manifest: FG-NET, AgeDB, CACD, MORPH, and a folder for each subject.
+
+To add a layout, copy `AgeDB` here, and `configs/data/agedb.yaml` to select it by `data=NAME`.
+For Python users, list the class in `faceage/__init__.pyi`.
+"""
 
 import os
 import re
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -14,11 +18,12 @@ import pandas as pd
 from PIL import ExifTags, Image
 
 from faceage.datasets.dataset import EYES, Dataset, Population, Status, fault
-from faceage.datasets.manifest import Manifest, dataset_of
+from faceage.datasets.manifest import CONVERTERS, Manifest, dataset_of
 from faceage.errors import FaceageError, require
+from faceage.settings import settings
 from faceage.storage.cache import Cache, cached_folder
 from faceage.storage.weights import download
-from faceage.tables import TABLES, YEARS, Table
+from faceage.tables import TABLES, YEARS, open_sheet
 
 SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif"}
 SUFFIXES |= {".pgm", ".ppm", ".pnm", ".jp2", ".j2k", ".jpx"}
@@ -46,47 +51,112 @@ def image_files(root: Path) -> dict[str, Path]:
     return dict(sorted(files.items()))
 
 
-def listed(
+def from_folder(
     root: Path,
-    row_of: Callable[[str, Path], dict | None],
+    row_of: Callable[[str, Path], Mapping[str, object] | None],
     name: str,
     population: Population,
     example: str,
 ) -> Dataset:
-    """`row_of` gives a file's columns from its path and the file, or None if it does not belong."""
+    """The data set of the images under `root`, called `name` in the report.
+
+    `row_of` takes an image's relative path and its file. It gives that image's manifest columns,
+    or None if it does not fit the layout. `example` is a path that fits, for the message.
+    """
     files = image_files(root)
     rows = {path: row_of(path, root / file) for path, file in files.items()}
     frame = pd.DataFrame([{"path": path, **row} for path, row in rows.items() if row])
     require(len(frame), f"{root} holds no image of {name}, which would be named like {example}.")
     return replace(
-        dataset_of(Table(frame, str(root)), root, name, population),
+        dataset_of(open_sheet(frame, CONVERTERS, frame_name=str(root)), root, name, population),
         stored={path: file for path, file in files.items() if path != file.as_posix()},
         strays=tuple(path for path, row in rows.items() if not row),
     )
 
 
+def from_file_names(root: str | Path, pattern: str, name: str, example: str) -> Dataset:
+    """`from_folder`, where the named groups of a pattern for the file's name are the columns."""
+
+    def row_of(path: str, _: Path) -> dict[str, str] | None:
+        match = re.fullmatch(pattern, path.rpartition("/")[2], re.IGNORECASE)
+        return match.groupdict() if match else None
+
+    population = Population(name.lower(), "layout")
+    return from_folder(Path(root).expanduser(), row_of, name, population, example)
+
+
+@settings("data")
+class AgeDB:
+    """AgeDB, whose file names give the subject, the age and the gender.
+
+    Args:
+        path: The folder of images.
+
+    Example:
+        >>> faceage.AgeDB("datasets/AgeDB")
+        AgeDB(path='datasets/AgeDB')
+    """
+
+    path: str | Path
+
+    def load(self, cache: Cache) -> Dataset:
+        """List the folder."""
+        pattern = r"\d+_(?P<subject>.+)_(?P<age>\d+)_(?P<gender>[mf])\.\w+"
+        return from_file_names(self.path, pattern, "AgeDB", "11706_FirstLast_31_f.jpg")
+
+
+@settings("data")
+class Cacd:
+    """The Cross-Age Celebrity Dataset, whose file names give the age and the subject.
+
+    Args:
+        path: The folder of images.
+
+    Example:
+        >>> faceage.Cacd("datasets/CACD2000")
+        Cacd(path='datasets/CACD2000')
+    """
+
+    path: str | Path
+
+    def load(self, cache: Cache) -> Dataset:
+        """List the folder."""
+        pattern = r"(?P<age>\d\d?)_(?P<subject>.+)_\d{4}\.\w+"
+        return from_file_names(self.path, pattern, "CACD", "48_First_Last_0015.jpg")
+
+
 URL = "https://yanweifu.github.io/FG_NET_data/FGNET.zip"
 CHECKSUM = "md5:1206978cac3626321b84c22b24cc8d19"
-NAME = re.compile(r"(?P<subject>\d{3})a(?P<age>\d{2})[a-z]?\.jpe?g", re.IGNORECASE)
+FGNET_NAME = re.compile(r"(?P<subject>\d{3})a(?P<age>\d{2})[a-z]?\.jpe?g", re.IGNORECASE)
 PUPILS = [31, 36]  # rows of a .pts file
 
 
-@dataclass(frozen=True)
+@settings("data")
 class FGNet:
-    """FG-NET from the folder at `path`, or with no path, downloaded once into the cache."""
+    """FG-NET, whose file names give the subject and the age, and whose .pts files give the eyes.
 
-    path: Path | None = None
+    Args:
+        path: The unpacked folder. With none, FG-NET is downloaded once into the cache.
+
+    Example:
+        >>> faceage.FGNet()
+        FGNet(path=None)
+    """
+
+    path: str | Path | None = None
 
     def load(self, cache: Cache) -> Dataset:
+        """List the folder, after downloading it if need be."""
         root = Path(self.path).expanduser() if self.path else _fetch(cache)
-        require(root.is_dir(), f"data.path={root} is not a folder.")
         points = {file.stem.lower(): file for file in root.rglob("[!.]*.[pP][tT][sS]")}
 
-        def row_of(_: str, file: Path) -> dict | None:
-            name, marks = NAME.fullmatch(file.name), points.get(file.stem.lower())
-            return name.groupdict() | (_pupils(marks) if marks else {}) if name else None
+        def row_of(_: str, file: Path) -> dict[str, object] | None:
+            name, marks = FGNET_NAME.fullmatch(file.name), points.get(file.stem.lower())
+            if not name:
+                return None
+            return {**name.groupdict(), **(_pupils(marks) if marks else {})}
 
-        return listed(root, row_of, "FG-NET", Population("fgnet", "layout"), "001A02.JPG")
+        return from_folder(root, row_of, "FG-NET", Population("fgnet", "layout"), "001A02.JPG")
 
 
 def _pupils(file: Path) -> dict[str, float]:
@@ -111,69 +181,61 @@ def _fetch(cache: Cache) -> Path:
     return cached_folder(cache.folder("datasets") / "FGNET", unpack)
 
 
-AGEDB = re.compile(r"\d+_(?P<subject>.+)_(?P<age>\d+)_(?P<gender>[mf])\.\w+", re.IGNORECASE)
-CACD = re.compile(r"(?P<age>\d\d?)_(?P<subject>.+)_\d{4}\.\w+")
-MORPH = {"subject": "id_num", "path": "photo", "date": "doa", "birth_date": "dob"}
+MORPH_COLUMNS = {"subject": "id_num", "path": "photo", "date": "doa", "birth_date": "dob"}
 
 
-@dataclass(frozen=True)
-class AgeDB:
-    """AgeDB from its folder. The file names give the subject, the age and the gender."""
-
-    path: Path
-
-    def load(self, cache: Cache) -> Dataset:
-        return _by_name(self.path, AGEDB, "AgeDB", "11706_FirstLast_31_f.jpg")
-
-
-@dataclass(frozen=True)
-class Cacd:
-    """The Cross-Age Celebrity Dataset from its folder. The names give the age and the subject."""
-
-    path: Path
-
-    def load(self, cache: Cache) -> Dataset:
-        return _by_name(self.path, CACD, "CACD", "48_First_Last_0015.jpg")
-
-
-@dataclass(frozen=True)
+@settings("data")
 class Morph(Manifest):
-    """MORPH Album 2 from its table, or from the folder whose only table that is."""
+    """MORPH Album 2: a manifest with the columns id_num, photo, doa and dob.
+
+    Args:
+        path: Album 2's table, or the folder whose only table that is.
+
+    Example:
+        >>> faceage.Morph("datasets/Album2", date_order="mdy").path
+        'datasets/Album2'
+    """
 
     def load(self, cache: Cache) -> Dataset:
+        """Read the table."""
         path = Path(self.path).expanduser()
         if path.is_dir():
             tables = [file for file in path.glob("[!.~]*") if file.suffix.lower() in TABLES]
-            require(
-                len(tables) == 1, f"{path} holds {len(tables)} tables. Name MORPH's as data.path."
-            )
+            message = f"{path} holds {len(tables)} tables. Name MORPH's as data.path."
+            require(len(tables) == 1, message)
             path = tables[0]
-        dataset = Manifest.load(replace(self, path=path, columns=MORPH | self.columns), cache)
+        manifest = replace(self, path=path, columns=MORPH_COLUMNS | self.columns)
+        dataset = Manifest.load(manifest, cache)
         population = dataset.population if self.population else Population("morph", "layout")
         return replace(dataset, name="MORPH", population=population)
 
 
-def _by_name(root: Path, pattern: re.Pattern, name: str, example: str) -> Dataset:
-    def row_of(path: str, _: Path) -> dict | None:
-        found = pattern.fullmatch(path.rpartition("/")[2])
-        return found.groupdict() if found else None
-
-    return listed(
-        Path(root).expanduser(), row_of, name, Population(name.lower(), "layout"), example
-    )
-
-
-@dataclass(frozen=True)
+@settings("data")
 class Folders:
-    """Each folder in `path` is a subject, and holds their images at any depth."""
+    """A folder for each subject, with their images at any depth, dated by EXIF.
 
-    path: Path
+    Args:
+        path: The folder that holds the subjects' folders.
+        population: Data sets with the same one share subject IDs; by default, those at one path.
+
+    Example:
+        >>> faceage.Folders("photos", population="family")
+        Folders(path='photos', population='family')
+    """
+
+    path: str | Path
     population: str | None = None
 
     def load(self, cache: Cache) -> Dataset:
+        """List the folders, and read each image's date."""
+
+        def row_of(path: str, file: Path) -> dict[str, object] | None:
+            subject, inside, _ = path.partition("/")
+            return {"subject": subject, "date": _taken(file)} if inside else None
+
         root = Path(self.path).expanduser()
         population = Population.of(self.population, root)
-        dataset = listed(root, _row, "the user's folders", population, "SUBJECT/photo.jpg")
+        dataset = from_folder(root, row_of, "the user's folders", population, "SUBJECT/photo.jpg")
         undated = dataset.images["date"].isna()
         if undated.all():
             return dataset
@@ -181,17 +243,11 @@ class Folders:
         return replace(dataset, faults=(*dataset.faults, *lacking))
 
 
-def _row(path: str, file: Path) -> dict | None:
-    subject, inside, _ = path.partition("/")
-    return {"subject": subject, "date": _taken(file)} if inside else None
-
-
 def _taken(file: Path) -> str | None:
     """Only DateTimeOriginal counts: the other tags date a scan or an edit."""
     with suppress(Exception), Image.open(file) as image:  # damaged EXIF raises errors of any type
         text = image.getexif().get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal]
-        taken = datetime.fromisoformat(
-            text.strip("\0 ")[:19].replace(":", "-", 2 * (text[4] == ":"))
-        )
+        # EXIF's form is 2004:03:25 12:00:00, and some cameras write ISO's.
+        taken = datetime.fromisoformat(re.sub(r"^(....):(..):", r"\1-\2-", text.strip("\0 ")[:19]))
         return taken.isoformat() if taken.year in YEARS else None
     return None

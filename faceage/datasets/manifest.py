@@ -1,48 +1,195 @@
 """The user's own list of images, `data=manifest`, checked for rows that contradict one another."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from faceage.datasets.dataset import EYES, GROUPS, Dataset, Fault, Population, Status, fault
+from faceage.datasets.dataset import (
+    EYES,
+    GROUPS,
+    Dataset,
+    Fault,
+    Population,
+    Source,
+    Status,
+    fault,
+    majority,
+)
 from faceage.datasets.protocols import calendar_years
 from faceage.errors import FaceageError, require
+from faceage.settings import settings
 from faceage.storage.cache import Cache
-from faceage.tables import Reading, Table
+from faceage.tables import Converter, InputTable, Reading, Sheet, open_sheet
 
-OLDEST = 125
+OLDEST = 125  # years; nobody has lived longer
+
+
+class Column(NamedTuple):
+    """A column that faceage knows in a table of images. Any other is a covariate."""
+
+    # How a manifest's is read. With None faceage makes it, and a manifest's is `manifest_NAME`.
+    convert: Converter | None = None
+    # Whether the genuine-score table has it for both images, once for the subject, or not at all.
+    per: Literal["image", "subject"] | None = None
+
+
+SCHEMA = {
+    "path": Column(InputTable.paths, "image"),
+    "subject": Column(InputTable.identifiers),
+    **dict.fromkeys(["date", "birth_date"], Column(InputTable.dates)),
+    **dict.fromkeys(["age", "quality"], Column(InputTable.numbers, "image")),
+    **dict.fromkeys(EYES, Column(InputTable.numbers)),
+    **dict.fromkeys(GROUPS, Column(InputTable.labels, "subject")),
+    "sha256": Column(per="image"),
+    **dict.fromkeys(["status", "file", "digest", "studied", "left_out", "failed"], Column()),
+    **dict.fromkeys(
+        ["lapse", "lapse_years", "lapse_calendar", "enroll_age", "probe_age"], Column()
+    ),
+    **dict.fromkeys(["score", "share", "rank", "best_impostor", "gallery"], Column()),
+}
+CONVERTERS = {name: column.convert for name, column in SCHEMA.items() if column.convert}
+SUPPLIED = "the supplied photographs"
+
+
+class FaultyManifest(FaceageError):
+    """Faults that stop a run. `dataset` is what could be read, in which to look for more."""
+
+    dataset: Dataset
+
+
+@settings("data")
+class Manifest(Reading):
+    """A table with a row per image: its `path`, its `subject`, and a `date` or an `age`.
+
+    Args:
+        path: The table, as delimited text, a workbook or Parquet.
+        population: Manifests with the same one share subject IDs; by default, those in one folder.
+        root: What the table's paths are relative to; by default, the table's folder.
+
+    Example:
+        >>> _ = open("photos.csv", "w").write("path,subject,age\\n1.jpg,ann,20\\n2.jpg,ann,31")
+        >>> faceage.check(faceage.Manifest("photos.csv")).statistics["All"]["Images"].item()
+        2.0
+    """
+
+    path: str | Path
+    population: str | None = None
+    root: str | Path | None = None
+
+    def load(self, cache: Cache) -> Dataset:
+        """Read the table."""
+        path = Path(self.path).expanduser()
+        require(
+            not path.is_dir(),
+            f"{path} is a folder. Name the manifest in it, or its layout, such as data=fgnet, or "
+            "data=folders for one folder per subject.",
+        )
+        sheet = open_sheet(path, CONVERTERS, self)
+        self.require_columns(sheet.header, sheet.source)
+        root = Path(self.root).expanduser() if self.root else path.parent
+        require(root.is_dir(), f"data.root={root} is not a folder.")
+        population = Population.of(self.population, path.resolve().parent)
+        return dataset_of(sheet, root, SUPPLIED, population)
+
+
+@settings("data")
+class Frame:
+    """A manifest in memory. Messages number its rows from 1.
+
+    Args:
+        table: A DataFrame with a manifest's columns.
+        root: What its paths are relative to.
+        population: Data sets with the same one share subject IDs; by default, those with one root.
+
+    Example:
+        >>> rows = pd.DataFrame({"path": ["1.jpg", "2.jpg"], "subject": "ann", "age": [20, 31]})
+        >>> faceage.check(faceage.Frame(rows)).statistics["All"]["Images"].item()
+        2.0
+    """
+
+    table: pd.DataFrame
+    root: str | Path = "."
+    population: str | None = None
+
+    def load(self, cache: Cache) -> Dataset:
+        """Read the DataFrame as a file would be read."""
+        root = Path(self.root).expanduser()
+        population = Population.of(self.population, root)
+        return dataset_of(open_sheet(self.table, CONVERTERS), root, SUPPLIED, population)
+
+
+def dataset_of(sheet: Sheet, root: Path, name: str, population: Population) -> Dataset:
+    """The data set that a table of images describes, with the faults that a run works around."""
+    table = sheet.table(sheet.whole())
+    images, faults = _checked_images(table)
+    dataset = Dataset(images, root, name, population, faults=tuple(faults), notes=sheet.cautions)
+    try:
+        table.finish()
+    except FaceageError as error:
+        faulty = FaultyManifest(str(error))
+        faulty.dataset = dataset
+        raise faulty from None
+    return dataset
+
+
+def load_despite_faults(data: Source, cache: Cache) -> tuple[Dataset, str]:
+    """What can be read of a data set, and the message of the faults that stop a run, or ''."""
+    try:
+        return data.load(cache), ""
+    except FaultyManifest as error:
+        named = error.dataset.images.dropna(subset=["path", "subject"])
+        return replace(error.dataset, images=named), str(error)
+
+
+def _checked_images(table: InputTable) -> tuple[pd.DataFrame, list[Fault]]:
+    table.need("path", "subject")
+    images = table.convert(CONVERTERS)
+    images = images.assign(date=images.get("date", pd.NaT), age=images.get("age", np.nan))
+    wrong_age = (images["age"] < 0) | (images["age"] > OLDEST)
+    table.reject(wrong_age, f"age is not between 0 and {OLDEST}", "age")
+    header = (images["path"].str.lower() == "path") & (images["subject"].str.lower() == "subject")
+    table.reject(header, "the header is repeated")
+
+    images, age_faults = _settle_ages(images)
+    images, group_faults = settle_groups(images)
+    for each in age_faults:
+        if each.status and len(each.rows) > images["date"].count() / 2:
+            fix = "That is most of the rows, so check what these columns hold."
+            table.reject(images.index.to_series().isin(each.rows), each.cause, "date", fix)
+    reserved = {name: f"manifest_{name}" for name in SCHEMA if name not in CONVERTERS}
+    return images.rename(columns=reserved), [*age_faults, *group_faults, *lookalike_ids(images)]
 
 
 def settle_groups(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[Fault]]:
     """Give a subject whose gender or race changes their most frequent one, or none in a tie."""
     faults = []
     for group in rows.columns.intersection(GROUPS):
-        changes, votes = _votes(rows, group)
+        changes = rows.groupby("subject")[group].transform("nunique") > 1
         if changes.any():
-            winners = votes.drop_duplicates("subject", keep=False).set_index("subject")[group]
-            rows = rows.assign(**{group: rows[group].mask(changes, rows["subject"].map(winners))})
+            usual = majority(rows[changes], group, tie=False)
+            rows = rows.assign(**{group: rows[group].mask(changes, usual)})
         outcome = f"The subject's most frequent {group} is used, and in a tie it is unknown."
         faults += fault(changes, f"{group} changes within a subject", outcome=outcome)
     return rows, faults
 
 
-def settle_ages(images: pd.DataFrame) -> tuple[pd.DataFrame, list[Fault]]:
+def _settle_ages(images: pd.DataFrame) -> tuple[pd.DataFrame, list[Fault]]:
     """Work out ages from birth dates, and find those that the dates contradict."""
     born = images.get("birth_date", pd.Series(pd.NaT, images.index))
-    changes, votes = _votes(images.assign(birth_date=born), "birth_date")
-    usual = born.groupby(images["subject"]).transform("first")
+    by_subject = born.groupby(images["subject"])
+    changes, usual = by_subject.transform("nunique") > 1, by_subject.transform("first")
     if changes.any():
-        latest = votes.groupby("subject")["birth_date"].max()
-        usual = usual.mask(changes, images["subject"].map(latest))
+        usual = usual.mask(changes, majority(images[changes], "birth_date", tie="last"))
     taken, stated, born = calendar_years(images["date"]), images["age"], born.fillna(usual)
     own, age = ((taken - calendar_years(birth)).round(6) for birth in (born, usual))
 
     # With no birth date, the subject's other images say when they were born.
     implied = taken - (taken - stated).groupby(images["subject"]).transform("median")
     # A stated age may be rounded, and the first of January may stand for a whole year.
-    slack = 1 + ((taken % 1 == 0) | (calendar_years(born) % 1 == 0))
+    slack = np.where((taken % 1 == 0) | (calendar_years(born) % 1 == 0), 2, 1)
     unborn, ancient = (own < 0) | (age < 0), age > OLDEST
     contradicted = ((own.fillna(implied) - stated).abs() > slack) & ~unborn & ~ancient
     outcome = "Ages follow the subject's most frequent birth date, and in a tie the latest."
@@ -69,108 +216,3 @@ def lookalike_ids(rows: pd.DataFrame) -> list[Fault]:
         "subject IDs differ only in case, spaces or zeros",
         outcome="They are taken to be different people.",
     )
-
-
-def _votes(rows: pd.DataFrame, column: str) -> tuple[pd.Series, pd.DataFrame]:
-    """The rows of subjects with several values, and each such subject's most frequent ones."""
-    changes = rows.groupby("subject")[column].transform("nunique") > 1
-    counts = rows[changes].groupby(["subject", column]).size()
-    most = counts[counts == counts.groupby("subject").transform("max")]
-    return changes, most.index.to_frame(index=False)
-
-
-DATES, NUMBERS = ["date", "birth_date"], ["age", "quality", *EYES]
-COLUMNS = ["path", "subject", *DATES, *NUMBERS, *GROUPS]
-# faceage makes columns with these names, so a manifest's own become `manifest_NAME`.
-RESERVED = ["status", "file", "digest", "sha256", "studied", "left_out", "failed", "share", "score"]
-RESERVED += ["lapse", "lapse_years", "lapse_calendar", "best_impostor", "enroll_age", "probe_age"]
-RESERVED += ["rank", "gallery"]
-
-
-class FaultyManifest(FaceageError):
-    """Faults that stop a run. `dataset` is what could be read, in which to look for more."""
-
-    dataset: Dataset
-
-
-@dataclass(frozen=True)
-class Manifest(Reading):
-    """A table with a row per image. Its paths are relative to `root`, or else to the file.
-
-    Manifests with the same `population` share their subject IDs. By default, those in one
-    folder do.
-    """
-
-    path: Path
-    population: str | None = None
-    root: Path | None = None
-
-    def load(self, cache: Cache) -> Dataset:
-        path = Path(self.path).expanduser()
-        require(
-            not path.is_dir(),
-            f"{path} is a folder. Name the manifest in it, or its layout: data=fgnet, agedb, "
-            "cacd, morph, or folders for one folder per subject.",
-        )
-        root = Path(self.root).expanduser() if self.root else path.parent
-        table = Table.read(path, COLUMNS, self)
-        require(root.is_dir(), f"data.root={root} is not a folder.")
-        population = Population.of(self.population, path.resolve().parent)
-        return dataset_of(table, root, "the supplied photographs", population)
-
-
-@dataclass(frozen=True, eq=False)
-class Frame:
-    """A manifest in memory, with paths relative to `root`. Its rows are numbered from 1."""
-
-    table: pd.DataFrame
-    root: Path = Path()
-    population: str | None = None
-
-    def load(self, cache: Cache) -> Dataset:
-        root = Path(self.root).expanduser()
-        names = Reading().names(self.table.columns, COLUMNS)
-        table = Table(self.table.set_axis(names, axis=1), "The table")
-        population = Population.of(self.population, root)
-        return dataset_of(table, root, "the supplied photographs", population)
-
-
-def dataset_of(table: Table, root: Path, name: str, population: Population) -> Dataset:
-    """The data set that a table of images describes, with the faults that a run works around."""
-    images, faults = _parse(table)
-    dataset = Dataset(
-        images, root, name, population, faults=tuple(faults), notes=tuple(table.cautions)
-    )
-    try:
-        table.finish()
-    except FaceageError as error:
-        faulty = FaultyManifest(str(error))
-        faulty.dataset = dataset
-        raise faulty from None
-    return dataset
-
-
-def _parse(table: Table) -> tuple[pd.DataFrame, list[Fault]]:
-    table.need("path", "subject")
-    readers = {
-        "path": table.paths,
-        "subject": table.identifiers,
-        **dict.fromkeys(GROUPS, table.labels),
-        **dict.fromkeys(DATES, table.dates),
-        **dict.fromkeys(NUMBERS, table.numbers),
-    }
-    images = pd.DataFrame({name: readers.get(name, table.covariate)(name) for name in table.cells})
-    images = images.assign(date=images.get("date", pd.NaT), age=images.get("age", np.nan))
-    wrong_age = (images["age"] < 0) | (images["age"] > OLDEST)
-    table.reject(wrong_age, f"age is not between 0 and {OLDEST}", "age")
-    header = (images["path"].str.lower() == "path") & (images["subject"].str.lower() == "subject")
-    table.reject(header, "the header is repeated")
-
-    images, of_ages = settle_ages(images)
-    images, of_groups = settle_groups(images)
-    for found in of_ages:
-        if found.status == Status.BAD_DATES and len(found.rows) > images["date"].count() / 2:
-            fix = "That is most of the rows, so check what these columns hold."
-            table.reject(images.index.to_series().isin(found.rows), found.cause, "date", fix)
-    faults = [*of_ages, *of_groups, *lookalike_ids(images)]
-    return images.rename(columns={name: f"manifest_{name}" for name in RESERVED}), faults

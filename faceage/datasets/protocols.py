@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
+from pydantic import Field, NonNegativeFloat
 
 from faceage.datasets.dataset import Fault
 from faceage.errors import require
@@ -124,15 +126,25 @@ class Selection:
 
 @settings("protocol")
 class Protocol:
-    """Rules in the form of Deb et al.'s Section 2. The defaults are `protocol=adults`."""
+    """Which images and subjects are studied, by rules in the form of Deb et al.'s Section 2.
 
-    min_age: float = 18
-    min_gap_months: float = 0
-    min_images: int = 2
-    min_span_years: float = 0
+    The defaults are `ADULTS`. `ALL` keeps children, and `MSP` and `PCSO` are the paper's.
 
-    def __post_init__(self) -> None:
-        require(self.min_images >= 2, "protocol.min_images must be at least 2.")
+    Args:
+        min_age: Drop images known to be taken before this age, since growth is not aging.
+        min_gap_months: Drop images taken sooner than this after the subject's last one kept.
+        min_images: Drop subjects who are left with fewer images.
+        min_span_years: Drop subjects whose first and last images are closer than this.
+
+    Example:
+        >>> faceage.Protocol(min_gap_months=1, min_images=4, min_span_years=5) == faceage.MSP
+        True
+    """
+
+    min_age: NonNegativeFloat = 18
+    min_gap_months: NonNegativeFloat = 0
+    min_images: Annotated[int, Field(ge=2)] = 2
+    min_span_years: NonNegativeFloat = 0
 
     def select(self, selection: Selection) -> Selection:
         """Apply the rules in turn. The images come back in order, each subject's enrolled first."""
@@ -164,7 +176,7 @@ def _too_soon(images: pd.DataFrame, gap_years: float) -> pd.Series:
     for subject, lapse in zip(images["subject"].tolist(), images["lapse_calendar"], strict=True):
         marks.append(subject == current and lapse < due)
         if not marks[-1]:
-            current, due = subject, lapse + gap_years - 1e-6
+            current, due = subject, lapse + gap_years - 1e-6  # the lapses are rounded
     return pd.Series(marks, images.index, bool)
 
 

@@ -1,9 +1,83 @@
-"""A data set's statistics, as in Table 1 of Deb et al."""
+"""Describe a data set: its statistics, as in Table 1 of Deb et al., and the result of `check`."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from faceage.datasets.dataset import EYES, GROUPS
+from faceage.datasets.dataset import EYES, GROUPS, Dataset, Fault, fault_table
+from faceage.datasets.protocols import (
+    NAME_THE_TIME,
+    Protocol,
+    Selection,
+    has_time,
+    in_order,
+    require_time,
+)
+from faceage.errors import FaceageError, require
+from faceage.page.numbers import UNKNOWN, statistic
+
+TIMELESS = (
+    "The images have no date or age, so they can train a matcher but not show aging. "
+    + NAME_THE_TIME
+)
+
+
+@dataclass(frozen=True)
+class Checked:
+    """What `check` found in a data set.
+
+    Args:
+        statistics: Deb et al.'s Table 1, for `All` the images and for those `Selected`.
+        selection: How many `images` and `subjects` each `rule` removed.
+        notes: A sentence on each fault, with its rows.
+        faults: A line for each fault of each row.
+        removed: `selection` in words.
+
+    Example:
+        >>> faceage.check(faceage.Synthetic(6)).statistics.loc["Subjects"].tolist()
+        [6.0, 6.0]
+    """
+
+    statistics: pd.DataFrame
+    selection: pd.DataFrame
+    notes: list[str]
+    faults: pd.DataFrame
+    removed: list[str]
+
+    @staticmethod
+    def of(dataset: Dataset, faults: list[Fault], protocol: Protocol, stop: str) -> "Checked":
+        """Describe the data set. If something would `stop` a study, raise it with all the notes."""
+        images = dataset.images
+        notes = [fault.located(images["path"]) for fault in faults]
+        notes += map(str, dataset.cautions())
+        if dataset.strays:
+            notes[-1] += f" The first is {dataset.strays[0]!r}."
+        require(not stop, "\n".join([stop, *notes]))
+
+        # Missing files stay in, so that a manifest can be judged away from its images.
+        sound = Selection(images).without_faults(faults)
+        if not has_time(images):
+            notes.append(TIMELESS)
+        else:
+            try:
+                require_time(sound.images)
+            except FaceageError as error:
+                raise FaceageError("\n".join([str(error), *notes])) from None
+        kept = protocol.select(sound)
+        columns = {"All": statistics(in_order(images)), "Selected": statistics(kept.images)}
+        listing = fault_table(images, faults)
+        return Checked(pd.DataFrame(columns), kept.table(), notes, listing, kept.removed_lines())
+
+    def __str__(self) -> str:
+        table = self.statistics.to_string(float_format=statistic, na_rep=UNKNOWN)
+        rules = "\n".join(
+            ["Removed before any face is detected:", *(self.removed or ["  nothing"])]
+        )
+        return "\n\n".join([table, rules, *(self.notes or ["No fault was found."])])
+
+    def _repr_html_(self) -> str:
+        return self.statistics.to_html(float_format=statistic, na_rep=UNKNOWN)
 
 
 def eye_distance(images: pd.DataFrame) -> pd.Series:
@@ -21,14 +95,13 @@ def statistics(images: pd.DataFrame, min_group: int = 1) -> dict[str, float]:
     """
     by_subject = images.groupby("subject")
     sizes, spans = by_subject.size(), by_subject["lapse_years"].max()
+    probes = images[by_subject.cumcount() > 0]
     values = {
         "Images": len(images),
         "Subjects": len(sizes),
         "Mean images per subject": sizes.mean(),
         "Most images of one subject": sizes.max(),
-        "Mean lapse since enrollment (years)": images["lapse_years"][
-            by_subject.cumcount() > 0
-        ].mean(),
+        "Mean lapse since enrollment (years)": probes["lapse_years"].mean(),
         "Mean time span (years)": spans.mean(),
         "Longest time span (years)": spans.max(),
         "Mean age (years)": images["age"].mean(),
@@ -45,7 +118,7 @@ def statistics(images: pd.DataFrame, min_group: int = 1) -> dict[str, float]:
 
 
 def score_statistics(genuine: pd.DataFrame, min_group: int = 1) -> dict[str, float]:
-    """The same for a genuine-score table, which implies an enrollment image for each subject."""
+    """`statistics` of a genuine-score table, which implies an enrolled image for each subject."""
     known = genuine.reindex(columns=["subject", "lapse_years", "enroll_age", "probe_age"])
     known = known.join(genuine[genuine.columns.intersection(GROUPS)]).assign(path="")
     enrolled = known.drop_duplicates("subject")

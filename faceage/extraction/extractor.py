@@ -20,11 +20,20 @@ import numpy as np
 import pandas as pd
 from pydantic import NonNegativeInt, PositiveInt
 
-from faceage.datasets.dataset import EYES, Dataset, Status
+from faceage.datasets.dataset import EYES, Dataset, Fault, Status, copies, fault
 from faceage.devices import Devices, resolve_device
 from faceage.errors import FaceageError, require
 from faceage.faces.crop import Crop
-from faceage.faces.decode import FACE, Photo, Undecodable, decode, face_record, stop_if_most_fail
+from faceage.faces.decode import (
+    ADVICE,
+    FACE,
+    Photo,
+    Undecodable,
+    decode,
+    face_record,
+    header_status,
+    stop_if_most_fail,
+)
 from faceage.matchers.trainable import TrainableMatcher
 from faceage.settings import describe, settings
 from faceage.storage.cache import Cache, RowCache, exclusive
@@ -368,3 +377,29 @@ class _CropPixels:
 
     def extractor(self, device: str) -> Callable[[np.ndarray], np.ndarray]:
         return np.asarray
+
+
+FILE_FAULTS = {
+    Status.MISSING: "no such file",
+    Status.UNREADABLE: "the file is no readable image",
+    Status.TOO_LARGE: "the image is too large",
+}
+
+
+def file_faults(dataset: Dataset) -> list[Fault]:
+    """The files that cannot be used, by their headers alone, and the copies among the others."""
+    images, files = dataset.images, dataset.files()
+    digests = digest_files(files, Loader())
+    statuses = [
+        digest if isinstance(digest, Status) else header_status(file)
+        for file, digest in zip(files, digests, strict=True)
+    ]
+    status = pd.Series(statuses, images.index, "str")
+    outcome = "A run counts them as failures."
+    if statuses.count(Status.OK) < len(files) / 2:
+        outcome = "Most of the images are unusable, so only matcher=embeddings can study them all."
+    faults = []
+    for kind, cause in FILE_FAULTS.items():
+        faults += fault(status == kind, cause, outcome=f"{outcome} {ADVICE[kind]}")
+    content = pd.Series(digests, images.index, "str").where(status == Status.OK, images["path"])
+    return [*faults, *copies(images, content)]

@@ -5,15 +5,11 @@ import math
 import numpy as np
 import pandas as pd
 
-from faceage.datasets.dataset import EYES, GROUPS
+from faceage.datasets.manifest import SCHEMA
 from faceage.errors import require
 from faceage.progress import working
 from faceage.scores.impostors import Impostors
 from faceage.scores.scorer import Scorer
-
-PER_IMAGE = ["path", "sha256", "age", "quality"]
-LEFT_OUT = ["subject", "date", "birth_date", "file", "digest", "status"]
-LEFT_OUT += ["lapse_years", "lapse_calendar"]
 
 
 def pair_rows(subjects: pd.Series) -> tuple[np.ndarray, np.ndarray]:
@@ -38,14 +34,13 @@ def genuine_table(images: pd.DataFrame, scorer: Scorer) -> pd.DataFrame:
     table = probe[["subject", "lapse_years"]].assign(score=np.concatenate(scores).astype(float))
     require(np.isfinite(table["score"]).all(), "The matcher gave scores that are NaN or infinite.")
 
-    for name in images.columns.difference(LEFT_OUT + EYES, sort=False):
-        if images[name].isna().all():
-            continue
-        if name in GROUPS:
+    for name in images.columns[images.notna().any()]:
+        per = SCHEMA[name].per if name in SCHEMA else "covariate"
+        if per == "subject":
             table[name] = table["subject"].map(images.groupby("subject")[name].first())
-        elif name not in PER_IMAGE and enroll[name].equals(probe[name]):
+        elif per == "covariate" and enroll[name].equals(probe[name]):
             table[name] = probe[name]
-        else:
+        elif per is not None:
             table[f"enroll_{name}"], table[f"probe_{name}"] = enroll[name], probe[name]
     return table
 

@@ -16,7 +16,7 @@ from faceage.errors import require
 from faceage.scores.tail import ScoreCounter, ScoreCounts, Scored, SubjectCounter, Tail, allowed
 
 SAMPLE = 1 << 22  # scores
-GRID_STEPS = 48
+GRID_STEPS = 48  # scores at which each subject's false matches are counted
 
 Group = tuple[str, str]  # such as ("gender", "female")
 
@@ -25,7 +25,8 @@ class ImpostorSource(Protocol):
     """Impostor scores that can be gone through more than once."""
 
     @property
-    def pairs(self) -> int: ...
+    def pairs(self) -> int:
+        """The number of scores."""
 
     @property
     def subjects(self) -> pd.Index | None:
@@ -52,10 +53,11 @@ class Impostors:
 
     @property
     def pairs(self) -> int:
+        """The number of scores."""
         return self.tail.tally.total
 
     def fmr(self, thresholds: np.ndarray) -> np.ndarray:
-        """Exact in the tail, and from the sample below it."""
+        """The FMR at each threshold: exact in the tail, and from the sample below it."""
         tail = self.tail.tally
         exact = tail.count(thresholds) / tail.total
         rough = np.maximum(exact, self.sample.count(thresholds) / self.sample.total)
@@ -78,7 +80,9 @@ def summarize(source: ImpostorSource, fmr: float, genuine: pd.DataFrame | None =
             levels = sorted(column.dropna().unique())
             groups |= {(str(name), level): (column == level).to_numpy() for level in levels}
 
-    # Resampling subjects moves the FMR, and the more so the fewer they are.
+    # The tail must also hold the thresholds of resampled subjects, whose FMR differs from `fmr` by
+    # a factor with a log in proportion to 1 / sqrt(subjects). The constants are generous margins:
+    # 5 times the FMR for 100 subjects, 1.8 times for 1,000, and at most 10 times, to bound memory.
     people = np.inf if source.subjects is None else len(source.subjects)
     reach = fmr * min(10, 1.1 * np.exp(15 / np.sqrt(people)))
     while True:
@@ -86,16 +90,19 @@ def summarize(source: ImpostorSource, fmr: float, genuine: pd.DataFrame | None =
         tail, *within = _count(source, grid, list(groups.values()))
         if grid[0] == -np.inf or tail.tally.count(grid[0]) > allowed(fmr, source.pairs):
             return Impostors(tail, dict(zip(groups, within, strict=True)), sample, source.subjects)
+        # The sample misled us, so count again from further down.
         reach = max(4 * reach, 4 / sample.total)
 
 
 def _grid(sample: ScoreCounts, rate: float) -> np.ndarray:
     """Scores at FMRs in equal ratios from a safe margin above `rate`, and on past the sample."""
+    # The sample's count at a score is about Poisson, so this is 4 SDs above it.
     count = rate * sample.total + 4 * np.sqrt(rate * sample.total) + 4
     ranks = np.geomspace(min(count, sample.total), 1, GRID_STEPS)
     grid = sample.scores[np.searchsorted(-sample.at_least, -np.floor(ranks), side="right") - 1]
     beyond = grid[-1] + (grid[-1] - grid[0]) * np.linspace(0, 1, GRID_STEPS // 4)
-    return np.unique([*grid, *beyond, *[-np.inf] * bool(count >= sample.total)])
+    floor = [-np.inf] if count >= sample.total else []
+    return np.unique([*grid, *beyond, *floor])
 
 
 def _count(source: ImpostorSource, grid: np.ndarray, groups: list[np.ndarray]) -> list[Tail]:

@@ -14,7 +14,7 @@ SUBJECTS = ["enroll_subject", "probe_subject"]
 
 
 class AllPairs:
-    """An impostor source that computes its scores: each pair once, or twice if order matters."""
+    """An `ImpostorSource` that computes its scores: each pair once, or twice if order matters."""
 
     def __init__(self, subjects: pd.Series, scorer: Scorer) -> None:
         self._subject, self.subjects = pd.factorize(subjects, sort=True)
@@ -28,7 +28,8 @@ class AllPairs:
     def sample(self) -> np.ndarray:
         if self.pairs <= SAMPLE:
             return np.concatenate([part.scores for part in self.above(-np.inf)])
-        # Small blocks of shuffled images let every image count equally in the sample.
+        # Small blocks of shuffled images let every image count equally in the sample. Each chunk
+        # is half references and half probes, so k chunks of n images hold n^2 / 4k pairs.
         order = np.random.default_rng(0).permutation(len(self._subject))
         parts = []
         for chunk in np.array_split(order, 1 + len(order) ** 2 // (4 * SAMPLE)):
@@ -52,20 +53,21 @@ class AllPairs:
             for column in range(row if self._scorer.symmetric else 0, len(parts))
             if len(people[row]) > 1 or people[row] != people[column]  # or it has no impostor pair
         ]
-        with working("Scoring impostor pairs", len(blocks), quiet=len(blocks) < 50) as advance:
+        quick = len(blocks) < 50  # too soon over for a progress bar
+        with working("Scoring impostor pairs", len(blocks), quiet=quick) as advance:
             for references, probes in blocks:
                 yield self._scorer.impostors_above(references, probes, floor, self._subject)
                 advance(1)
 
 
 class StoredImpostors:
-    """An impostor source over chunks with `score`, and perhaps the two subjects of each row."""
+    """An `ImpostorSource` over chunks with `score`, and perhaps the two `SUBJECTS` of each row."""
 
     def __init__(self, chunks: Callable[[], Iterable[pd.DataFrame]]) -> None:
         self._chunks, self.pairs = chunks, 0
         names: set[str] = set()
         rng, self._sample, keys = np.random.default_rng(0), np.empty(0), np.empty(0)
-        for rows in self._rows():
+        for rows in self._chunks():
             self.pairs += len(rows)
             if set(SUBJECTS) <= set(rows):
                 names.update(*(rows[name].unique() for name in SUBJECTS))
@@ -80,7 +82,7 @@ class StoredImpostors:
         return self._sample
 
     def above(self, floor: float) -> Iterator[Scored]:
-        for rows in self._rows():
+        for rows in self._chunks():
             rows = rows[rows["score"] >= floor]
             if self.subjects is None:
                 yield Scored(rows["score"].to_numpy())
@@ -98,7 +100,10 @@ class StoredImpostors:
         return pairs
 
     def search(self, genuine: pd.DataFrame) -> pd.DataFrame:
-        """`rank` and `best_impostor`, if each probe met one template of every enrolled subject."""
+        """The columns of `scores.genuine.search`, with the same rule for ties.
+
+        There are none unless each probe met one template of every enrolled subject.
+        """
         if "probe_key" not in genuine or self.subjects is None:
             return pd.DataFrame()
         probes = pd.MultiIndex.from_frame(genuine[["subject", "probe_key"]])
@@ -107,7 +112,7 @@ class StoredImpostors:
         mates, best = genuine["score"].to_numpy(), np.full(len(genuine), -np.inf)
         rank, rivals = np.ones(len(genuine), int), np.zeros(len(genuine), int)
         gallery = set(genuine["subject"])
-        for rows in self._rows():
+        for rows in self._chunks():
             if "probe_key" not in rows:
                 return pd.DataFrame()
             probe = probes.get_indexer(
@@ -122,8 +127,3 @@ class StoredImpostors:
         return pd.DataFrame(
             {"rank": rank, "best_impostor": best, "gallery": len(gallery)}, genuine.index
         )
-
-    def _rows(self) -> Iterator[pd.DataFrame]:
-        for chunk in self._chunks():
-            wanted = chunk["score"].notna()
-            yield chunk[wanted & ~chunk["genuine"] if "genuine" in chunk else wanted]

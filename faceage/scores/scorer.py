@@ -27,8 +27,8 @@ class Scorer:
     def above(self, references: slice, probes: slice, floor: float) -> tuple[np.ndarray, ...]:
         """A block's scores that reach the floor or are NaN, with their rows and columns in it."""
         scores = self.block(references, probes)
-        found = np.flatnonzero(~(scores < floor))
-        return scores.ravel()[found], *np.divmod(found, scores.shape[1])
+        places = np.flatnonzero(~(scores < floor))
+        return scores.ravel()[places], *np.divmod(places, scores.shape[1])
 
     def impostors_above(
         self, references: slice, probes: slice, floor: float, subjects: np.ndarray
@@ -97,6 +97,7 @@ WORTH_TORCH = 1 << 38  # images squared, times dimensions: enough work to repay 
 
 
 def scorer(matcher: Matcher, templates: np.ndarray, device: str = "cpu") -> Scorer:
+    """The fastest scorer that suits this matcher and this many templates."""
     if isinstance(matcher, OpaqueMatcher) and len(templates) <= RememberingScorer.most_images:
         return RememberingScorer(matcher, templates)
     if not isinstance(matcher, VectorMatcher):

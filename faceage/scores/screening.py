@@ -69,11 +69,11 @@ class ScreeningScorer(VectorScorer):
     def _screened(self, references: slice, probes: slice, floor: float) -> tuple[np.ndarray, ...]:
         left, right = self._left.exact[references], self._right.exact[probes]
         rough = torch._int_mm(self._left.rounded[references], self._right.rounded[probes].T)
-        found = _positions_reaching(rough[: len(left), : len(right)], self._limit(floor))
-        if len(found) > MOST_RESCORED * rough.numel():
+        candidates = _positions_reaching(rough[: len(left), : len(right)], self._limit(floor))
+        if len(candidates) > MOST_RESCORED * rough.numel():
             return super().above(references, probes, floor)
 
-        rows, columns = np.divmod(found, len(right))
+        rows, columns = np.divmod(candidates, len(right))
         layout = np.searchsorted(rows, np.arange(len(left) + 1)), columns, np.zeros(len(rows), "f4")
         starts, places, zeros = (torch.from_numpy(part).to(self._device) for part in layout)
         with warnings.catch_warnings():

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-FIRM = 30  # a threshold that rests on fewer pairs of subjects is rough
+FIRM = 30  # Doddington's rule of 30: a threshold that rests on fewer pairs of subjects is rough
 MERGE_EVERY = 1 << 22  # scores
 
 
@@ -33,6 +33,7 @@ class ScoreCounts:
 
     @classmethod
     def of(cls, scores: np.ndarray) -> "ScoreCounts":
+        """The counts of all these scores."""
         distinct, counts = np.unique(scores, return_counts=True)
         return cls(distinct.astype(float), counts[::-1].cumsum()[::-1], len(scores))
 
@@ -74,13 +75,14 @@ class Tail:
     by_subject: SubjectCounts | None
 
     def is_rough(self, threshold: float) -> bool:
+        """Whether fewer than `FIRM` pairs of subjects, or of images, match at the threshold."""
         if self.by_subject is None:
             return bool(self.tally.count(threshold) < FIRM)
         return threshold > self.by_subject.firm_up_to
 
 
 class ScoreCounter:
-    """Builds a `ScoreCounts` from a stream. It holds each distinct score once, however many pairs tie."""
+    """Builds `ScoreCounts` from a stream, holding each distinct score once however many tie."""
 
     def __init__(self) -> None:
         self._scores, self._counts = np.empty(0), np.empty(0, int)

@@ -102,7 +102,6 @@ EXTRACTION_LIBRARIES = (
 OTHER_LIBRARIES = (
     "pyarrow",
     "chardet",
-    "clevercsv",
     "openpyxl",
     "python-calamine",
     "formulaic",

@@ -1,16 +1,17 @@
 """The synthetic cohort as a data set: `data=synthetic`."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 from PIL import Image
+from pydantic import NonNegativeInt, PositiveInt
 
 from faceage.datasets.dataset import Dataset, Population
 from faceage.datasets.manifest import Manifest
-from faceage.errors import require
 from faceage.progress import working
+from faceage.settings import settings
 from faceage.storage.atomic import shared_folder
 from faceage.storage.cache import Cache, cached_folder
 from faceage.synthetic.cohort import sittings
@@ -19,16 +20,26 @@ from faceage.synthetic.drawing import photograph
 COLUMNS = ["subject", "date", "birth_date", "gender", "race", "quality"]
 
 
-@dataclass(frozen=True)
+@settings("data")
 class Synthetic:
-    """Drawn faces and their manifest, kept in a folder under `path`, or else in the cache."""
+    """The built-in cohort of drawn faces, which age. It needs no download.
 
-    subjects: int = 200
-    seed: int = 0
-    path: Path | None = None
+    Args:
+        subjects: How many people to draw, each with 5 to 9 photographs over 6 to 16 years.
+        seed: Chooses the people. A larger cohort with the same seed extends a smaller one.
+        path: A folder in which to keep the drawings and their manifest; by default, the cache.
+
+    Example:
+        >>> faceage.check(faceage.Synthetic(6)).statistics["All"]["Subjects"].item()
+        6.0
+    """
+
+    subjects: PositiveInt = 200
+    seed: NonNegativeInt = 0
+    path: str | Path | None = None
 
     def load(self, cache: Cache) -> Dataset:
-        require(self.subjects > 0 and self.seed >= 0, "data.subjects or data.seed is too small.")
+        """Draw the faces, unless they are there already, and read their manifest."""
         if self.path:
             folder = Path(self.path).expanduser() / f"{self.subjects}-subjects-seed-{self.seed}"
             if not folder.is_dir():

@@ -16,9 +16,8 @@ from hypothesis import strategies as st
 from faceage import tables
 from faceage.datasets.manifest import Frame, Manifest
 from faceage.errors import FaceageError
-from faceage.scores import supplied as score_files
-from faceage.scores.supplied import ScoreFile, read_genuine
-from faceage.tables import Reading, Table
+from faceage.scores.supplied import ScoreSheet
+from faceage.tables import InputTable, Reading
 
 MANIFEST = [
     ["path", "subject", "date", "birth_date", "gender", "race", "quality"],
@@ -109,11 +108,13 @@ def manifest(path, **options):
 
 
 def genuine(path):
-    return read_genuine(ScoreFile(path))
+    return ScoreSheet(path).genuine()
 
 
 def column(values, kind, **options):
-    table = Table(pd.DataFrame({"x": values}), "test", reading=Reading(**options))
+    table = InputTable(
+        pd.DataFrame({"x": values}, range(1, len(values) + 1)), "test", Reading(**options)
+    )
     found = getattr(table, kind)("x")
     table.finish()
     return found.tolist()
@@ -136,8 +137,8 @@ def test_each_saved_form_gives_the_clean_files_result(form, file):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_streamed_scores_equal_those_read_whole(form, file, monkeypatch):
-    monkeypatch.setattr(score_files, "ROWS_AT_ONCE", 2)
-    streamed = pd.concat(ScoreFile(FORMS[form](SCORES, file)).chunks())
+    monkeypatch.setattr(tables, "ROWS_AT_ONCE", 2)
+    streamed = pd.concat(ScoreSheet(FORMS[form](SCORES, file)).chunks())
     assert streamed["score"].tolist() == [row[-1] for row in SCORES[1:]]
 
 
@@ -150,7 +151,7 @@ def test_rows_have_the_numbers_that_a_spreadsheet_shows(file):
 def test_a_guessed_encoding_is_reported_and_can_be_named(file):
     expected = manifest(as_text(MANIFEST, file))
     guessed = Manifest(as_text(MANIFEST, file, "cp1252")).load(None)
-    assert "data.encoding=" in guessed.cautions()[0]
+    assert "data.encoding=" in guessed.cautions()[0].text
     pd.testing.assert_frame_equal(guessed.images, expected)
     pd.testing.assert_frame_equal(manifest(file, encoding="cp1252"), expected)
     with pytest.raises(FaceageError, match="do not fit its encoding"):
@@ -301,8 +302,8 @@ def test_a_damaged_table_never_ends_in_a_traceback(tmp_path_factory, save, score
 def test_float32_scores_tie_between_a_table_and_a_stream(tmp_path):
     scores = np.random.default_rng(0).random(50, np.float32)
     pd.DataFrame({"subject": "s", "score": scores}).to_parquet(tmp_path / "s.parquet")
-    streamed = next(ScoreFile(tmp_path / "s.parquet").chunks())["score"]
-    assert genuine(tmp_path / "s.parquet")["score"].tolist() == sorted(streamed)
+    streamed = next(ScoreSheet(tmp_path / "s.parquet").chunks())["score"]
+    assert genuine(tmp_path / "s.parquet")["score"].tolist() == streamed.tolist()
 
 
 @pytest.mark.parametrize("others", [["2001", "2003"], ["2001-03-25", "2003-01-02"]])
