@@ -85,6 +85,7 @@ def test_an_array_is_judged_by_its_header(tmp_path, shape, message):
         faceage.embed(data, faceage.Embeddings(tmp_path / "v.npy"), out=tmp_path / "run")
 
 
+@pytest.mark.slow
 def test_work_and_memory_follow_one_subjects_images(tmp_path, monkeypatch):
     block, scored = Scorer.block, Counter()
 
@@ -111,6 +112,7 @@ def test_work_and_memory_follow_one_subjects_images(tmp_path, monkeypatch):
     assert peaks[6000] < 5 * peaks[1500]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("symmetric", [True, False])
 def test_an_opaque_matcher_is_asked_once_for_each_pair(few_photos, tmp_path, symmetric):
     calls = Counter()

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from faceage import tables
 from faceage.datasets.manifest import Frame, Manifest
 from faceage.errors import FaceageError
-from faceage.scores.supplied import ScoreSheet
+from faceage.scores.supplied import ScoreSheet, read_scores
 from faceage.tables import InputTable, Reading
 
 MANIFEST = [
@@ -234,6 +234,7 @@ def test_a_table_over_a_limit_is_refused(file, monkeypatch, limit, save):
         manifest(save(MANIFEST, file))
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(
     st.lists(st.datetimes(datetime(1900, 1, 1), datetime(2049, 1, 1)), min_size=1, max_size=4),
@@ -317,3 +318,21 @@ def test_a_data_frame_takes_the_synonyms_that_a_file_takes(file):
     frame = Frame(pd.DataFrame(rows[1:], columns=rows[0])).load(None).images
     assert frame[["age", "gender"]].to_numpy().tolist() == [[10, "female"]]
     assert list(frame) == list(manifest(as_text(rows, file)))
+
+
+def test_a_data_frame_of_scores_is_read_as_its_file_is(file):
+    frame = pd.DataFrame({"Genuine": [1, -1, 1, -1], "Score": [0.9, 0.1, 0.8, 0.2]})
+    frame.to_parquet(file.with_suffix(".parquet"))
+    keys = {"format": "auto", "distance": False, "failure_score": None, "reading": Reading()}
+    held, saved = (
+        read_scores(source, None, **keys, use_own_impostors=True)
+        for source in (frame, file.with_suffix(".parquet"))
+    )
+    pd.testing.assert_frame_equal(held.attempts, saved.attempts)
+    assert held.impostors.sample().tolist() == saved.impostors.sample().tolist() == [0.1, 0.2]
+    assert [caution.code for caution in held.cautions] == ["anonymous_scores"]
+
+
+def test_the_separator_is_the_one_that_shows_the_headers_names(file):
+    file.write_text("path;subject;Height, in cm, at capture, rounded\na.jpg;s;170,5\n")
+    assert manifest(file)["height_in_cm_at_capture_rounded"].tolist() == [170.5]

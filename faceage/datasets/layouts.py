@@ -1,7 +1,7 @@
 """Data sets that need no manifest: FG-NET, AgeDB, CACD, MORPH, and a folder for each subject.
 
-To add a layout, copy `AgeDB` here, and `configs/data/agedb.yaml` to select it by `data=NAME`.
-For Python users, list the class in `faceage/__init__.pyi`.
+To add a layout, copy `AgeDB` here, list the class in `faceage/__init__.pyi`, and name it in a copy
+of `configs/data/agedb.yaml`, whose file name is what `data=` takes.
 """
 
 import os

@@ -35,6 +35,7 @@ def faulty(few_photos):
     return few_photos
 
 
+@pytest.mark.slow
 def test_all_faults_are_reported_at_once_with_their_rows(faulty, faceage_command, tmp_path):
     code, output = faceage_command("check", f"data.path={faulty}", "faults=faults.csv")
     assert code == 0
@@ -78,6 +79,7 @@ def test_ages_are_checked_against_dates_with_no_birth_date(tmp_path):
     assert (fault.cause, fault.rows.tolist()) == ("the age contradicts the dates", [4])
 
 
+@pytest.mark.slow
 def test_a_study_leaves_out_and_counts_what_would_bias_it(faulty, cache, tmp_path):
     torch.save(random_network().state_dict(), tmp_path / "weights.pt")
     rows = pd.read_csv(faulty)
@@ -109,6 +111,7 @@ def test_a_study_leaves_out_and_counts_what_would_bias_it(faulty, cache, tmp_pat
     assert run.table("genuine")["score"].max() < 1
 
 
+@pytest.mark.slow
 def test_supplied_vectors_skip_empty_rows_and_mislabeled_images_are_listed(tmp_path):
     rows, vectors = simulated.embeddings(simulated.genuine_scores(40), dimensions=256)
     wrong = [0, len(rows) - 1]  # an enrollment, and a probe

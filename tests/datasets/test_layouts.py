@@ -29,6 +29,7 @@ def touched(folder, names):
     return folder
 
 
+@pytest.mark.slow
 def test_every_agedb_name_parses(real_data, tmp_path):
     names = (real_data / "names/agedb.txt").read_text("utf-8").splitlines()
     dataset = AgeDB(touched(tmp_path, names)).load(None)
@@ -36,11 +37,12 @@ def test_every_agedb_name_parses(real_data, tmp_path):
     assert (len(images), images["subject"].nunique(), dataset.strays) == (16_488, 567, ())
     assert images["age"][names].tolist() == [int(name.split("_")[2]) for name in names]
     (both,) = dataset.faults
-    assert (both.cause, both.status) == ("gender changes within a subject", "")
+    assert (both.cause, both.status) == ("gender changes within a subject", None)
     assert dataset.images.loc[both.rows, "subject"].nunique() == 5
     assert images["gender"].isna().sum() == len(both.rows)
 
 
+@pytest.mark.slow
 def test_every_cacd_name_parses(real_data, tmp_path):
     names = (real_data / "names/cacd.txt").read_text("utf-8").splitlines()
     images = Cacd(touched(tmp_path, names)).load(None).images.set_index("path").loc[names]
@@ -73,8 +75,8 @@ def test_morphs_inconsistent_rows_are_settled_or_left_out(tmp_path):
     assert dataset.images["age"][:3].astype(int).tolist() == [53, 55, 56]
     assert {f.cause: (f.rows.tolist(), f.status) for f in dataset.faults} == {
         "the age contradicts the dates": ([6], "bad_dates"),
-        "the birth date changes within a subject": ([2, 3, 4], ""),
-        "race changes within a subject": ([2, 3, 4], ""),
+        "the birth date changes within a subject": ([2, 3, 4], None),
+        "race changes within a subject": ([2, 3, 4], None),
     }
 
 

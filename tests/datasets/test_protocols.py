@@ -72,6 +72,7 @@ def test_lapses_come_from_dates_before_ages():
     assert in_order(table)["lapse_years"].tolist() == [0, 4, 0, 2]
 
 
+@pytest.mark.slow
 @settings(max_examples=30)
 @given(
     st.lists(st.tuples(st.integers(0, 2), st.integers(16 * 24, 28 * 24)), min_size=1, max_size=40),

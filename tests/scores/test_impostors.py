@@ -100,7 +100,7 @@ def test_thresholds_equal_brute_force(seed, images, levels, fmr, symmetric, bloc
 def test_a_sampled_study_gives_the_exact_threshold_of_its_cosines():
     vectors = np.random.default_rng(0).normal(size=(4200, 32)).astype(np.float32)
     subject = np.arange(4200) // 6
-    found = summarize(AllPairs(pd.Series(subject), scorer(Embeddings(None), vectors)), 1e-3)
+    found = summarize(AllPairs(pd.Series(subject), scorer(Embeddings("unread.npy"), vectors)), 1e-3)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     scores = np.sort((vectors @ vectors.T)[subject[:, None] < subject])
     assert found.sample.total < len(scores) == found.pairs
