@@ -70,7 +70,8 @@ class Manifest(Reading):
         root: What the table's paths are relative to; by default, the table's folder.
 
     Example:
-        >>> _ = open("photos.csv", "w").write("path,subject,age\\n1.jpg,ann,20\\n2.jpg,ann,31")
+        >>> rows = pd.DataFrame({"path": ["1.jpg", "2.jpg"], "subject": "ann", "age": [20, 31]})
+        >>> rows.to_csv("photos.csv", index=False)
         >>> faceage.check(faceage.Manifest("photos.csv")).statistics["All"]["Images"].item()
         2.0
     """

@@ -90,12 +90,14 @@ class ScoreCounter:
         self._size = 0
 
     def add(self, scores: np.ndarray) -> None:
+        """Count these scores."""
         self._waiting.append(scores)
         self._size += len(scores)
         if self._size > max(MERGE_EVERY, len(self._scores)):
             self._merge()
 
     def finish(self, total: int) -> ScoreCounts:
+        """The counts, of scores that are the highest out of `total`."""
         self._merge()
         return ScoreCounts(self._scores, self._counts[::-1].cumsum()[::-1], total)
 
@@ -119,6 +121,7 @@ class SubjectCounter:
         self._best, self._couples = np.empty(0), np.empty(0, int)
 
     def add(self, scores: np.ndarray, first: np.ndarray, second: np.ndarray) -> None:
+        """Count these scores against both their subjects. None may be under the grid."""
         step = np.searchsorted(self._grid, scores, side="right") - 1
         for subject in (first, second):
             np.add.at(self._bins, self._row[subject] * len(self._grid) + step, 1)
@@ -133,6 +136,7 @@ class SubjectCounter:
             self._best, self._couples = best[keep], couples[keep]
 
     def finish(self) -> SubjectCounts:
+        """The counts of all the scores added."""
         matches = self._bins.reshape(-1, len(self._grid))[:, ::-1].cumsum(axis=1)[:, ::-1]
         return SubjectCounts(self._members, self._pairs, self._grid, matches, self._firm_up_to())
 
