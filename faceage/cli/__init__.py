@@ -7,6 +7,7 @@ handled while they load.
 import atexit
 import gc
 import io
+import logging
 import os
 import sys
 
@@ -72,6 +73,7 @@ def _run(command: str, argv: list[str]) -> None:
             show(config.function_of(command)(**config.arguments(command, config.values(composed))))
 
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that its errors are raised, and can be reworded
+    logging.getLogger("hydra.utils").disabled = True  # it logs what it then raises
     config.search_working_folder()
     with hydra_errors_reworded(command):
         overrides = for_hydra([word for word in argv if word not in HELP_FLAGS])
