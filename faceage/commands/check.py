@@ -9,10 +9,12 @@ from faceage.datasets.statistics import Checked
 from faceage.errors import require
 from faceage.extraction.extractor import file_faults
 from faceage.page.blocks import write_csv
+from faceage.settings import checks_arguments
 from faceage.storage.atomic import atomic
 from faceage.storage.cache import Cache
 
 
+@checks_arguments
 def check(
     data: Source,
     *,
