@@ -20,9 +20,11 @@ from faceage.quality.measures import Quality
 from faceage.scores.scorer import scorer
 
 NAMES = sorted(path.stem for path in (CONFIGS / "matcher").glob("*.yaml"))
+LARGE = {"adaface", "dlib", "facenet"}  # each takes many seconds to embed the cohort
+MATCHERS = [pytest.param(n, marks=pytest.mark.slow) if n in LARGE else n for n in NAMES]
 
 
-@pytest.fixture(scope="module", params=NAMES)
+@pytest.fixture(scope="module", params=MATCHERS)
 def acquired(request, cohort, cache, tmp_path_factory):
     overrides = [f"matcher={request.param}", "data=synthetic"]
     if importlib.util.find_spec(name := f"tests.matchers.samples.{request.param}"):

@@ -171,15 +171,15 @@ def test_every_dependency_is_in_the_keys_or_computes_nothing():
     extras = project["optional-dependencies"]
     needed = [*project["dependencies"], *extras["onnx"], *extras["dlib"]]
     plumbing = {"filelock", "huggingface-hub", "hydra-core", "platformdirs", "pooch", "pyyaml"}
-    plumbing |= {"tqdm", "threadpoolctl"}
+    plumbing |= {"docstring-parser", "lazy-loader", "pydantic", "threadpoolctl", "tqdm"}
     assert {re.match(r"[\w-]+", line)[0] for line in needed} - plumbing <= set(versions.LIBRARIES)
 
 
 @pytest.mark.parametrize("named", ["model/weights.safetensors", "model"])
 def test_a_jobs_key_follows_the_files_that_its_matcher_names(tmp_path, named):
     (file := tmp_path / "model/weights.safetensors").parent.mkdir()
-    job, stamps = {"matcher": faceage.AdaFace(tmp_path / named)}, []
+    job, job_keys = {"matcher": faceage.AdaFace(tmp_path / named)}, []
     for content in ("one", "one", "two"):
         file.write_text(content)
-        stamps.append(stamp("embed", job))
-    assert stamps[0] == stamps[1] != stamps[2]
+        job_keys.append(job_key("embed", job))
+    assert job_keys[0] == job_keys[1] != job_keys[2]
