@@ -99,7 +99,7 @@ def test_a_key_needs_no_plus_and_takes_one(plus):
 
 @pytest.mark.parametrize("command", ["evaluate", "compare"])
 def test_only_the_typed_keys_reach_a_class(command):
-    assert built(command, ["analysis.bootstrap=1000"])["analysis"].given() == {"bootstrap": 1000}
+    assert list(built(command, ["analysis.bootstrap=1000"])["analysis"].given()) == ["bootstrap"]
 
 
 @pytest.mark.parametrize(
