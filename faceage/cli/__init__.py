@@ -70,7 +70,8 @@ def _run(command: str, argv: list[str]) -> None:
 
     def run_once(composed: object) -> None:
         with faults_as_messages(), ctrl_c_as_interrupt():  # before Hydra adds its own preamble
-            show(config.function_of(command)(**config.arguments(command, config.values(composed))))
+            arguments = config.job_arguments(command, config.values(composed))
+            show(config.function_of(command)(**arguments))
 
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that its errors are raised, and can be reworded
     logging.getLogger("hydra.utils").disabled = True  # it logs what it then raises

@@ -124,11 +124,15 @@ def choices(group: str, command: str = "") -> list[str]:
 def arguments(command: str, given: Values) -> Values:
     """The given values as the command's arguments: checked, converted and built."""
     all_keys(command, given)  # so that a misspelled key is reported before a missing one
-    built = _arguments(partial(function_of(command)), given)
-    matcher = built.get("matcher")
-    # Only here is it known that a setting was typed, if it equals its default.
-    if hasattr(matcher, "require_agreement") and matcher and matcher.weights and command != "train":
-        matcher.require_agreement(list(_dotted(given["matcher"])))
+    return _arguments(partial(function_of(command)), given)
+
+
+def job_arguments(command: str, given: Values) -> Values:
+    """The same, refusing a typed key that contradicts saved weights, even at its default value."""
+    built = arguments(command, given)
+    matcher: Any = built.get("matcher")
+    if hasattr(matcher, "require_agreement") and matcher.weights and command != "train":
+        matcher.require_agreement(list(_dotted(given["matcher"])))  # train refuses any weights
     return built
 
 

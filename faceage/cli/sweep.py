@@ -171,7 +171,7 @@ class Sweep:
         config.search_working_folder()  # this may be a launcher's process
         if self.hold_out and "hold_out" in given:
             given["hold_out"] = True
-        arguments = config.arguments(self.command, given)
+        arguments = config.job_arguments(self.command, given)
         require(
             "trainer" not in arguments or not arguments["trainer"].launcher,
             "Under srun or torchrun every process would run the whole sweep. Give each job its own "
