@@ -1,210 +1,187 @@
 """The study's answer in plain sentences, and what a reader must know before quoting it."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from faceage.aging.models import HORIZON_YEARS, NOT_CONVERGED, TAIL, Crossing
-from faceage.aging.study import Study
-from faceage.page.numbers import digits, interval, percent, plural, target, two_digits, years
+from faceage.aging.fits import HORIZON_YEARS, NOT_CONVERGED, TAIL
+from faceage.aging.models import Crossing, Period
+from faceage.errors import Caution
+from faceage.page.numbers import CI, interval, percent, plural, target, two_digits, years
 from faceage.scores.tail import FIRM
+from faceage.stats.bootstrap import Estimate
 
-CI = "95% interval "
+if TYPE_CHECKING:
+    from faceage.aging.result import Study
+
 ADULT = 18
-FEW_SUBJECTS = 100
+FEW_SUBJECTS = 100  # with fewer, the bootstrap's intervals run narrow
 MISFIT = 2  # the ratio of observed to modeled FNMR, either way, that is worth a caution
 
 
-def headline(study: Study, matcher: str) -> str:
+def headline(study: "Study") -> str:
     """The re-enrollment period or, where the scores cannot give one, the most that they can."""
-    model, points = study.models.get("B_T"), study.usable_points
-    if not points:
-        return decay(study) or f"These scores show nothing about aging: {study.skipped['B_T']}."
-    point, limit = points[0], target(study.settings.max_fnmr)
-    start = f"At a false match rate of {target(point.fmr)}, {matcher}"
-    if not model:
-        fnmr = interval(*point.fnmr(study.genuine), percent, CI)
-        return f"{start} rejects {fnmr} of genuine attempts."
-    period = model.reenrollment(point, study.settings.max_fnmr)
-    if period["status"] == Crossing.BELOW:
-        start_rate = model.trend(model.fit, np.zeros(1)).fnmr(point.threshold).item()
-        low, high = model.fnmr_interval(point, np.zeros(1))[:, 0]
-        verdict = "may have no" if period["high"] > 0 else "has no"
+    if study.fmr is None:
+        if "B_T" in study.models:
+            return _decay(study.models["B_T"].slope)
+        return f"These scores show nothing about aging: {study.skipped_models['B_T']}."
+    start = f"At a false match rate of {target(study.fmr)}, {study.provenance.matcher.name}"
+    if not (period := study.reenrollment):
+        return f"{start} rejects {interval(*study.fnmr, percent, CI)} of genuine attempts."
+    limit = target(period.share)
+    if period.status == Crossing.BELOW:
+        (at_first,) = study.inputs.fit("B_T").fnmr(study.inputs.usable_points[0], np.zeros(1))
+        verdict = "may have no" if period.years.high > 0 else "has no"
         return (
             f"{start} {verdict} safe re-enrollment period: by the model it rejects "
-            f"{interval(start_rate, low, high, percent, CI)} of genuine attempts from the start, "
-            f"above the {limit} allowed."
+            f"{interval(*at_first, percent, CI)} of genuine attempts from the start, above the "
+            f"{limit} allowed."
         )
     return f"{start} rejects under {limit} of genuine attempts for {_duration(period)}."
 
 
-def lead(study: Study) -> str:
-    """The slope, and the paper's own figure: the years that the 99% band tolerates."""
-    model, points = study.models.get("B_T"), study.usable_points
-    if not points:
-        if study.points:
-            return ""
-        return (
-            "Error rates and tolerated years need impostor scores or thresholds, and none were "
-            "given."
-        )
-    if not model:
-        return f"Model B_T was not fitted, so there are no years to give: {study.skipped['B_T']}."
-    tolerated = model.tolerated(points[0], 0.99)
-    band = "The band that holds 99% of the subjects' trends"
-    if tolerated["status"] == Crossing.BELOW:
-        return f"{decay(study)} {band} reaches below the threshold from the start."
-    return f"{decay(study)} {band} stays above the threshold for {_duration(tolerated)}."
-
-
-def decay(study: Study) -> str:
-    if not (model := study.models.get("B_T")):
+def lead(study: "Study") -> str:
+    """What follows the headline: the slope, and the years that the paper's 99% band tolerates."""
+    if study.operating_points.empty:
+        return "Error rates and tolerated years need impostor scores or thresholds, and none were given."
+    if study.fmr is None:
         return ""
-    slope, low, high = model.slope
-    if low <= 0 <= high:
-        change = interval(slope, low, high, two_digits, CI)
-        return (
-            f"Genuine scores show no clear trend: they change by {change} standard deviations a "
-            "year."
-        )
-    verb, ends = ("fall", (-high, -low)) if slope < 0 else ("rise", (low, high))
-    return (
-        f"Genuine scores {verb} by {interval(abs(slope), *ends, two_digits, CI)} standard "
-        "deviations a year."
-    )
+    if not (model := study.models.get("B_T")):
+        reason = study.skipped_models["B_T"]
+        return f"Model B_T was not fitted, so there are no years to give: {reason}."
+    tolerated = model.periods_at(study.fmr)[-1]
+    start = f"{_decay(model.slope)} The band that holds 99% of the subjects' trends"
+    if tolerated.status == Crossing.BELOW:
+        return f"{start} reaches below the threshold from the start."
+    return f"{start} stays above the threshold for {_duration(tolerated)}."
 
 
-def cautions(study: Study) -> list[str]:
-    """Each way in which the data or the model falls short."""
-    return [
-        *unfitted_models(study),
-        *_about_rates(study),
-        *_about_observed(study),
-        *_about_model(study),
-        *_about_data(study),
-    ]
+def cautions(study: "Study") -> list[Caution]:
+    """Each way in which the scores or the models fall short."""
+    checks = (_about_models, _about_thresholds, _about_observed, _about_line, _about_subjects)
+    return [caution for check in checks for caution in check(study)]
 
 
-def unfitted_models(study: Study) -> list[str]:
-    """Each model that the user asked for and did not get, and each whose fit failed."""
-    asked = {*study.settings.models}
-    if study.settings.quality_random_effects:
-        asked.add("Q_T")
-    return [
-        f"Model {name} was not fitted: {reason}."
-        for name, reason in study.skipped.items()
-        if name in asked or reason == NOT_CONVERGED
-    ]
+def _decay(slope: Estimate) -> str:
+    if slope.low <= 0 <= slope.high:
+        change = f"show no clear trend: they change by {interval(*slope, two_digits, CI)}"
+    elif slope.value < 0:
+        change = f"fall by {interval(-slope.value, -slope.high, -slope.low, two_digits, CI)}"
+    else:
+        change = f"rise by {interval(*slope, two_digits, CI)}"
+    return f"Genuine scores {change} standard deviations a year."
 
 
-def _span(value: float) -> str:
-    return f"{years(value)} years" if np.isfinite(value) else f"over {HORIZON_YEARS} years"
-
-
-def _duration(result: dict[str, Any]) -> str:
-    low, high = result["low"], result["high"]
-    ends = f"{years(low)} to {years(high)}" if np.isfinite(high) else f"from {_span(low)} up"
-    notes = [] if np.isnan(low) or np.isinf(low) else [CI + ends]
-    notes += ["extrapolated"] * (result["status"] in (Crossing.BEYOND, Crossing.NEVER))
-    return f"{_span(result['years'])} after enrollment" + f" ({'; '.join(notes)})" * bool(notes)
-
-
-def _about_rates(study: Study) -> list[str]:
+def _duration(period: Period) -> str:
+    value, low, high = period.years
+    span = f"{years(value)} years" if np.isfinite(value) else f"over {HORIZON_YEARS} years"
     notes = []
-    for point in study.points:
-        if not point.exists and study.impostors:
-            cause = (
-                f"{study.impostors.pairs:,} impostor pairs are too few, or tie too often, to set "
-                "one"
-            )
-            notes.append(f"There is no threshold for FMR {target(point.fmr)}: {cause}.")
-        elif point.rough:
-            known = study.impostors and study.impostors.subjects is not None
-            cause = (
-                f"its false matches come from fewer than {FIRM} pairs of "
-                f"{'subjects' if known else 'images'}"
-            )
-            notes.append(f"The threshold for FMR {target(point.fmr)} is rough: {cause}.")
-    if study.usable_points and not len(study.usable_points[0].replicates):
-        cause = (
-            "The impostors' subjects are not known"
-            if study.settings.bootstrap
-            else "There is no bootstrap"
-        )
-        notes.append(f"{cause}, so intervals take the thresholds as exact.")
-    return notes
+    if np.isfinite(high):
+        notes.append(f"{CI}{years(low)} to {years(high)}")
+    elif np.isfinite(low):
+        notes.append(f"{CI}from {years(low)} years up")
+    if period.status in (Crossing.BEYOND, Crossing.NEVER):
+        notes.append("extrapolated")
+    return f"{span} after enrollment" + (f" ({'; '.join(notes)})" if notes else "")
 
 
-def _about_observed(study: Study) -> list[str]:
+def _about_models(study: "Study") -> Iterator[Caution]:
+    """Each model that the user asked for and did not get, and each whose fit failed."""
+    settings = study.inputs.settings
+    for name, reason in study.skipped_models.items():
+        asked = name in settings.models or (name == "Q_T" and settings.quality_random_effects)
+        if asked or reason == NOT_CONVERGED:
+            yield Caution("model_not_fitted", f"Model {name} was not fitted: {reason}.")
+
+
+def _about_thresholds(study: "Study") -> Iterator[Caution]:
+    inputs, impostors = study.inputs, study.inputs.impostors
+    for point in inputs.points:
+        if impostors and not point.exists:
+            yield Caution(
+                "no_threshold",
+                f"There is no threshold for FMR {target(point.fmr)}: {impostors.pairs:,} impostor "
+                "pairs are too few, or tie too often, to set one.",
+            )
+        elif impostors and point.rough:
+            yield Caution(
+                "rough_threshold",
+                f"The threshold for FMR {target(point.fmr)} is rough: its false matches come from "
+                f"fewer than {FIRM} pairs of {'images' if impostors.subjects is None else 'subjects'}.",
+            )
+    if inputs.usable_points and not len(inputs.usable_points[0].replicates):
+        cause = "There is no bootstrap"
+        if inputs.settings.bootstrap:
+            cause = "The impostors' subjects are not known"
+        yield Caution("fixed_threshold", f"{cause}, so intervals take the thresholds as exact.")
+
+
+def _about_observed(study: "Study") -> Iterator[Caution]:
     """Where the observed FNMR contradicts the re-enrollment period, or else the model's curve."""
-    if "B_T" not in study.models or study.by_lapse.empty:
-        return []
-    point, limit = study.usable_points[0], study.settings.max_fnmr
-    period = study.models["B_T"].reenrollment(point, limit)["years"]
-    bins = study.by_lapse[study.by_lapse["fmr"] == point.fmr]
-    early = (bins["lapse_to"] <= period) & (bins["fnmr_low"] > limit)
-    late = (bins["lapse_from"] >= period) & (bins["fnmr_high"] < limit)
-    model = bins["model_fnmr"]
-    apart = (
-        (bins["fnmr_low"] > model) & (bins["fnmr"] > MISFIT * model) & (bins["fnmr"] > limit / 2)
-    )
-    apart |= (bins["fnmr_high"] < model) & (bins["fnmr"] < model / MISFIT) & (model > limit / 2)
-    for wrong, meaning in (
+    if not (period := study.reenrollment):
+        return
+    bins, limit = study.fnmr_by_lapse[study.fnmr_by_lapse["fmr"] == study.fmr], period.share
+    observed, modeled = bins["fnmr"], bins["model_fnmr"]
+    early = (bins["lapse_to"] <= period.years.value) & (bins["fnmr_low"] > limit)
+    late = (bins["lapse_from"] >= period.years.value) & (bins["fnmr_high"] < limit)
+    above = (bins["fnmr_low"] > modeled) & (observed > MISFIT * modeled) & (observed > limit / 2)
+    below = (bins["fnmr_high"] < modeled) & (observed < modeled / MISFIT) & (modeled > limit / 2)
+    for disagrees, meaning in (
         (early, " The re-enrollment period is too long."),
         (late, " The re-enrollment period may be too short."),
-        (apart, ""),
+        (above | below, ""),
     ):
-        if wrong.any():
-            row = bins[wrong].iloc[0]
-            observed = interval(row["fnmr"], row["fnmr_low"], row["fnmr_high"], percent)
-            return [
+        if disagrees.any():
+            row = bins[disagrees].iloc[0]
+            yield Caution(
+                "observed_disagrees",
                 f"The observed FNMR disagrees with the model: at {row['lapse_from']:g} to "
-                f"{row['lapse_to']:g} years it is {observed}, and the model gives "
-                f"{percent(row['model_fnmr'])}.{meaning}"
-            ]
-    return []
+                f"{row['lapse_to']:g} years it is {interval(*Estimate.from_row(row, 'fnmr'), percent)}, "
+                f"and the model gives {percent(row['model_fnmr'])}.{meaning}",
+            )
+            return
 
 
-def _about_model(study: Study) -> list[str]:
+def _about_line(study: "Study") -> Iterator[Caution]:
     if not (checks := study.diagnostics):
-        return []
-    model, notes = study.models["B_T"], []
-    entries = [*study.summaries["B_T"]["tolerated"], *study.summaries["B_T"]["reenrollment"]]
-    if any(entry["years"] > model.longest_lapse for entry in entries):
-        longest = years(model.longest_lapse)
-        notes.append(f"The longest lapse observed is {longest} years. Later ones are extrapolated.")
+        return
+    model, longest = study.models["B_T"], study.genuine["lapse_years"].max()
+    if any(period.years.value > longest for period in (*model.tolerated, *model.reenrollment)):
+        text = f"The longest lapse observed is {years(longest)} years. Later ones are extrapolated."
+        yield Caution("extrapolated", text)
     if checks.bends:
-        notes.append(
+        yield Caution(
+            "curved_trend",
             "A straight line fits badly: adding a term in lapse squared moves the mean by up to "
-            f"{digits(checks.bend_sd, 2)} standard deviations. Consider a curved model."
+            f"{two_digits(checks.bend_sd)} standard deviations. Consider a curved model.",
         )
     if checks.tail_misfits:
-        notes.append(
+        yield Caution(
+            "tail_misfit",
             f"The normal tails fit badly: {interval(*checks.low_tail, percent)} of scores lie "
-            f"below the line that the model puts {target(TAIL)} under."
+            f"below the line that the model puts {target(TAIL)} under.",
         )
-    if model.fit.singular[0]:
-        notes.append(
+    if model.singular:
+        yield Caution(
+            "singular_fit",
             "The fit is on a boundary: a variance between subjects is zero, or their intercepts "
-            "and slopes are perfectly correlated. The band's shape is poorly determined."
+            "and slopes are perfectly correlated. The band's shape is poorly determined.",
         )
     if model.slope.low > 0:
-        notes.append("Scores rise with time. If they are distances, run again with distance=true.")
-    return notes
+        text = "Scores rise with time. If they are distances, run again with distance=true."
+        yield Caution("rising_scores", text)
 
 
-def _about_data(study: Study) -> list[str]:
-    genuine, notes = study.genuine, []
-    if "enroll_age" in genuine and (
-        young := genuine["subject"][genuine["enroll_age"] < ADULT].nunique()
-    ):
-        notes.append(
+def _about_subjects(study: "Study") -> Iterator[Caution]:
+    genuine, subjects = study.genuine, study.genuine["subject"]
+    if "enroll_age" in genuine and (young := subjects[genuine["enroll_age"] < ADULT].nunique()):
+        yield Caution(
+            "children",
             f"Children are among the subjects: {plural(young, 'subject')} enrolled before age "
             f"{ADULT}. Growth changes a face faster than aging does, so these figures do not "
-            "describe adults."
+            "describe adults.",
         )
-    if study.models and (subjects := genuine["subject"].nunique()) < FEW_SUBJECTS:
-        notes.append(
-            f"With only {subjects} subjects, the intervals are likely somewhat too narrow."
-        )
-    return notes
+    if study.models and (count := subjects.nunique()) < FEW_SUBJECTS:
+        text = f"With only {count} subjects, the intervals are likely somewhat too narrow."
+        yield Caution("few_subjects", text)

@@ -1,98 +1,213 @@
-"""Export every genuine and impostor score in bob.bio's CSV format."""
+"""How a study is stored in its run folder, and read back. Every key here is part of the format."""
 
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-from pyarrow import csv
+from numpy.lib.npyio import NpzFile
 
+from faceage.aging.fits import Diagnostics
+from faceage.aging.inputs import Analysis, ExactThresholds, Inputs
+from faceage.aging.models import Model, number, with_unbounded_years
+from faceage.aging.rates import Identification, det_curve
 from faceage.datasets.dataset import GROUPS
-from faceage.errors import require
-from faceage.page.blocks import inert
-from faceage.scores.genuine import pair_rows
+from faceage.matchers.contract import Card
+from faceage.results import Record, Run, frame, read_cautions
 from faceage.scores.impostors import Impostors
-from faceage.scores.pairs import AllPairs
 from faceage.scores.tail import ScoreCounts, SubjectCounts, Tail
+from faceage.stats.bootstrap import Estimate
+from faceage.stats.formulas import is_allowed
+from faceage.storage.atomic import require_unchanged
 
-MOST_SCORES = 4000
+if TYPE_CHECKING:
+    from faceage.aging.result import Study
+
+IMPOSTORS = "impostors.npz"
+MOST_SCORES = 4000  # that are kept of each tail
+COUNTS_KEYS = ["scores", "at_least", "total"]
+SUBJECT_KEYS = ["members", "pairs", "grid", "matches", "firm_up_to"]
+TABLES = ["operating_points", "fnmr_by_lapse", "groups", "disparities", "failures_to_acquire"]
+TABLES += ["quality_correlations"]
 
 
-def save_impostors(impostors: Impostors, fmrs: list[float], path: Path) -> None:
-    """The thresholds for these FMRs stay exact. The groups' tails are not kept."""
-    tally, counts = impostors.tail.tally, impostors.tail.by_subject
-    exact = [threshold for fmr in fmrs if (threshold := tally.threshold(fmr)) is not None]
-    parts = {
-        "tail": _thinned(tally, exact),
-        "sample": _thinned(impostors.sample, []),
-        "by_subject": counts,
+def record(study: "Study") -> Record:
+    """The content of `results.json`."""
+    origin, genuine, impostors = study.provenance, study.genuine, study.inputs.impostors
+    checks, search = study.diagnostics, study.identification
+    return {
+        "headline": study.headline,
+        "cautions": [caution.text for caution in study.cautions],
+        "caution_codes": [caution.code for caution in study.cautions],
+        "notes": [caution.text for caution in origin.cautions],
+        "data": origin.data,
+        "synthetic": origin.synthetic,
+        "names_subjects": origin.names_subjects,
+        "matcher": asdict(origin.matcher),
+        "methods": origin.methods,
+        "counts": {
+            "images": origin.images,
+            "failed_images": sum(origin.failed.values()),
+            "subjects": genuine["subject"].nunique(),
+            "genuine": len(genuine),
+            "impostor": impostors.pairs if impostors else 0,
+        },
+        "failed": origin.failed,
+        "selection": origin.selection,
+        "likely_mislabeled": None if origin.mislabeled is None else len(origin.mislabeled),
+        "scores": {"mean": genuine["score"].mean(), "sd": genuine["score"].std()},
+        "eer": study.eer,
+        "models": {name: model.record() for name, model in study.models.items()},
+        "skipped_models": study.skipped_models,
+        **{name: getattr(study, name) for name in TABLES},
+        "diagnostics": checks and {
+            "bends": checks.bends,
+            "bend_p": checks.bend_p,
+            "bend_sd": checks.bend_sd,
+            "tail_misfits": checks.tail_misfits,
+            "below_first_percentile": checks.low_tail._asdict(),
+        },
+        "identification": search and {
+            "gallery": search.gallery,
+            "fpir": search.fpir,
+            "threshold": search.threshold,
+            "overall": search.rank_1.named("rank_1") | search.fnir.named("fnir"),
+            "cmc": search.cmc,
+            "by_lapse": search.by_lapse,
+        },
+    }  # fmt: skip
+
+
+def read_findings(run: Run) -> Record:
+    """The arguments of `Study` but its provenance. The figures are those stored, not new ones."""
+    results, inputs = run.results, _read_inputs(run)
+    findings: Record = {name: frame(results[name]) for name in TABLES}
+    findings["groups"] = with_unbounded_years(findings["groups"], inputs.settings.bootstrap > 0)
+    findings |= {"det": pd.DataFrame(), "diagnostics": None, "identification": None}
+    if inputs.impostors:
+        findings["det"] = _listing(run, "det")
+        if findings["det"] is None:  # release 0.1.0 did not store the curve
+            findings["det"], _ = det_curve(inputs.genuine["score"], inputs.impostors)
+    if checks := results["diagnostics"]:
+        low_tail = Estimate(*map(number, checks["below_first_percentile"].values()))
+        bend = number(checks["bend_p"]), number(checks["bend_sd"])
+        findings["diagnostics"] = Diagnostics(*bend, low_tail)
+    if search := results["identification"]:
+        overall = pd.Series(search["overall"], dtype=float)
+        findings["identification"] = Identification(
+            *(search["gallery"], search["fpir"], number(search["threshold"])),
+            *(Estimate.from_row(overall, "rank_1"), Estimate.from_row(overall, "fnir")),
+            *(frame(search["cmc"]), frame(search["by_lapse"])),
+        )
+    return findings | {
+        "inputs": inputs,
+        "headline": results["headline"],
+        "cautions": read_cautions(results),
+        "eer": number(results["eer"]),
+        "models": {
+            name: Model.read(entry, partial(inputs.fit, name))
+            for name, entry in results["models"].items()
+        },
+        "skipped_models": results["skipped_models"],
     }
-    arrays = {
-        f"{name}.{key}": value
-        for name, part in parts.items()
-        if part
-        for key, value in vars(part).items()
+
+
+def read_provenance(run: Run) -> Record:
+    """The arguments of `Provenance`. Release 0.1.0 stored fewer of them."""
+    results, counts = run.results, run.results["counts"]
+    anonymous = any(note.startswith("The scores name no subjects") for note in results["notes"])
+    failed = {"of any cause": counts["failed_images"]} if counts["failed_images"] else {}
+    statistics = _listing(run, "data") if counts["images"] else None
+    return {
+        "matcher": Card(**results["matcher"]),
+        "data": results["data"],
+        "synthetic": results["synthetic"],
+        "names_subjects": results.get("names_subjects", not anonymous),
+        "images": counts["images"],
+        "statistics": None if statistics is None else statistics.set_index("statistic")["value"],
+        "selection": frame(results["selection"]),
+        "failed": results.get("failed", failed),
+        "methods": results.get("methods", []),
+        "cautions": read_cautions(results)[: len(results["notes"])],
+        "faults": _listing(run, "faults"),
+        "mislabeled": _listing(run, "likely_mislabeled"),
     }
+
+
+def write_inputs(inputs: Inputs, folder: Path) -> None:
+    """Store the scores, and enough of the impostors to compare the study or analyze it again."""
+    inputs.genuine.to_parquet(folder / "genuine.parquet", index=False)
+    if inputs.attempts is not None:
+        needed = inputs.attempts.columns.intersection(["subject", "lapse_years", *GROUPS, "failed"])
+        inputs.attempts[needed].to_parquet(folder / "attempts.parquet", index=False)
+    if not (impostors := inputs.impostors):
+        return
+    exact = inputs.exact_thresholds()
+    own = [point.threshold for point in inputs.usable_points]
+    arrays = _tail_arrays(impostors.tail, own, "")
+    arrays |= _arrays(impostors.sample.thinned(MOST_SCORES), COUNTS_KEYS, "sample")
+    arrays |= _arrays(exact.counts, COUNTS_KEYS, "exact") | {"exact_fmrs": exact.fmrs}
     if impostors.subjects is not None:
         arrays["subjects"] = impostors.subjects.to_numpy(str)
-    np.savez_compressed(path, **arrays)
+        arrays["groups"] = np.array(list(impostors.groups), str)
+    for number_, tail in enumerate(impostors.groups.values()):
+        arrays |= _tail_arrays(tail, list(exact.counts.scores), f"group{number_}.")
+    np.savez_compressed(folder / IMPOSTORS, **arrays)
 
 
-def load_impostors(path: Path) -> Impostors:
-    with np.load(path) as file:
-
-        def part(name: str) -> dict:
-            return {
-                key.partition(".")[2]: file[key][()] for key in file if key.startswith(f"{name}.")
-            }
-
-        known = "subjects" in file
-        tail = Tail(
-            ScoreCounts(**part("tail")), SubjectCounts(**part("by_subject")) if known else None
-        )
-        return Impostors(
-            tail, {}, ScoreCounts(**part("sample")), pd.Index(file["subjects"]) if known else None
-        )
-
-
-def _thinned(tally: ScoreCounts, kept: list[float]) -> ScoreCounts:
-    """Scores at ranks in equal ratios, so the rarest are all there."""
-    ranks = np.geomspace(1, len(tally.scores), MOST_SCORES).round().astype(int)
-    at = np.union1d(len(tally.scores) - ranks, np.searchsorted(tally.scores, kept))
-    return ScoreCounts(tally.scores[at], tally.at_least[at], tally.total)
-
-
-MOST_PAIRS = 50_000_000
-ROWS_AT_ONCE = 1 << 18
-
-
-def require_exportable(pairs: AllPairs) -> None:
-    require(
-        pairs.pairs <= MOST_PAIRS,
-        f"report.bob writes up to {MOST_PAIRS:,} impostor pairs, and this study has "
-        f"{pairs.pairs:,}.",
+def _read_inputs(run: Run) -> Inputs:
+    genuine, saved = run.table("genuine"), run.config["analysis"]
+    if len(genuine[["subject", "score"]]) != run.results["counts"]["genuine"]:
+        raise ValueError("genuine.parquet and results.json disagree")
+    # A formula that is no longer evaluated still has its stored figures.
+    allowed = {name: formula for name, formula in saved["models"].items() if is_allowed(formula)}
+    inputs = Inputs(
+        genuine,
+        settings=Analysis().over(saved | {"models": allowed}),
+        seed=run.config["seed"],
+        attempts=run.table("attempts") if (run.folder / "attempts.parquet").exists() else None,
     )
+    if not run.results["counts"]["impostor"]:
+        points = run.results["operating_points"]
+        return replace(inputs, thresholds={point["fmr"]: point["threshold"] for point in points})
 
-
-def write_bob(images: pd.DataFrame, genuine: pd.DataFrame, pairs: AllPairs, path: Path) -> None:
-    """A row per comparison, with the subject, path, time and groups of both its images."""
-    known = images.reindex(columns=["subject", "path", "date", "age", *GROUPS]).dropna(
-        axis=1, how="all"
-    )
-    known = inert(known.rename(columns={"subject": "subject_id", "path": "key"}).astype("str"))
-    metadata = pa.Table.from_pandas(known, preserve_index=False)
-
-    def rows(scores: np.ndarray, references: np.ndarray, probes: np.ndarray) -> pa.Table:
-        columns = {
-            f"{side}_{name}": metadata[name].take(positions)
-            for side, positions in (("probe", probes), ("bio_ref", references))
-            for name in metadata.column_names
+    require_unchanged(run.folder, IMPOSTORS)
+    with np.load(run.folder / IMPOSTORS) as file:
+        tail, sample = _read_tail(file, ""), _read_counts(file, "sample")
+        groups = {
+            (attribute, group): _read_tail(file, f"group{place}.")
+            for place, (attribute, group) in enumerate(file.get("groups", np.empty(0)).tolist())
         }
-        return pa.table(columns | {"score": scores.astype(float)})
+        subjects = pd.Index(file["subjects"]) if "subjects" in file else None
+        exact = ExactThresholds(inputs.settings.fmr, tail.tally)  # all that release 0.1.0 kept
+        if "exact_fmrs" in file:
+            exact = ExactThresholds(file["exact_fmrs"].tolist(), _read_counts(file, "exact"))
+    return replace(inputs, impostors=Impostors(tail, groups, sample, subjects), exact=exact)
 
-    first = rows(genuine["score"].to_numpy(), *pair_rows(images["subject"]))
-    with csv.CSVWriter(path, first.schema) as file:
-        file.write_table(first)
-        for block in pairs.images_above(-np.inf):
-            for at in range(0, len(block[0]), ROWS_AT_ONCE):
-                file.write_table(rows(*(part[at : at + ROWS_AT_ONCE] for part in block)))
+
+def _listing(run: Run, name: str) -> pd.DataFrame | None:
+    return run.table(name) if (run.folder / "tables" / f"{name}.csv").exists() else None
+
+
+def _tail_arrays(tail: Tail, thresholds: list[float], prefix: str) -> Record:
+    arrays = _arrays(tail.tally.thinned(MOST_SCORES, thresholds), COUNTS_KEYS, f"{prefix}tail")
+    if tail.by_subject:
+        arrays |= _arrays(tail.by_subject, SUBJECT_KEYS, f"{prefix}by_subject")
+    return arrays
+
+
+def _arrays(counts: ScoreCounts | SubjectCounts, keys: list[str], name: str) -> Record:
+    return {f"{name}.{key}": getattr(counts, key) for key in keys}
+
+
+def _read_counts(file: NpzFile, name: str) -> ScoreCounts:
+    return ScoreCounts(*(file[f"{name}.{key}"][()] for key in COUNTS_KEYS))
+
+
+def _read_tail(file: NpzFile, prefix: str) -> Tail:
+    by_subject = None
+    if f"{prefix}by_subject.grid" in file:
+        by_subject = SubjectCounts(*(file[f"{prefix}by_subject.{key}"][()] for key in SUBJECT_KEYS))
+    return Tail(_read_counts(file, f"{prefix}tail"), by_subject)

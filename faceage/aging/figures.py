@@ -1,142 +1,189 @@
-"""The figures of an aging study."""
+"""The figures of an aging study. Each function draws in the panels that its `Plot` asks for."""
+
+from itertools import cycle
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy.special import ndtri
 
-from faceage.aging.models import Crossing, Diagnostics, Model
+from faceage.aging.fits import Fit, own_trends
+from faceage.aging.models import Crossing
 from faceage.aging.rates import Identification
-from faceage.aging.study import Study
 from faceage.page import style
 from faceage.page.numbers import percent, target, years
 
-MOST_DOTS = 4000
+if TYPE_CHECKING:
+    from faceage.aging.result import Study
+
+MOST_DOTS, MOST_BARS = 4000, 60
 
 
-def dots(panel: Axes, x: pd.Series, y: pd.Series, label: str | None = None) -> None:
-    """A scatter that stays legible with any number of points, by showing an even share."""
-    step = 1 + len(x) // MOST_DOTS
-    opacity = float(np.clip(12 / np.sqrt(len(x) / step), 0.2, 0.6))
-    look = {"color": style.INK, "markersize": 3, "markeredgewidth": 0, "rasterized": True}
-    panel.plot(x.iloc[::step], y.iloc[::step], "o", alpha=opacity, label=label, **look)  # type: ignore[arg-type]
-
-
-def marked_crossing(study: Study, model: Model) -> float | None:
-    """The years that the 99% band tolerates, if they are near enough to the data to be drawn."""
-    if not study.usable_points:
+def marked_crossing(study: "Study", name: str) -> float | None:
+    """The years that a model's 99% band tolerates, if they are near enough to be drawn."""
+    if study.fmr is None:
         return None
-    crossing = model.tolerated(study.usable_points[0], 0.99)["years"]
-    return crossing if 0 < crossing < 2 * model.longest_lapse else None
+    crossing = study.models[name].periods_at(study.fmr)[-1].years.value
+    return crossing if 0 < crossing < 2 * study.genuine["lapse_years"].max() else None
 
 
-def band(study: Study, model: Model) -> Figure:
-    figure, (panel,) = style.canvas(height=4.2)
-    points, longest, crossing = (
-        study.usable_points,
-        model.longest_lapse,
-        marked_crossing(study, model),
-    )
+def band(study: "Study", name: str, panels: list[Axes]) -> None:
+    """The scores over time, with a model's mean trend and its bands, and the thresholds."""
+    (panel,), fit, points = panels, study.inputs.fit(name), study.inputs.usable_points
+    longest, crossing = fit.longest_lapse, marked_crossing(study, name)
     lapses = np.linspace(0, 1.08 * crossing if crossing and crossing > longest else longest, 200)
-    trend = model.trend(model.fit, lapses)
-
+    trend = fit.trend(lapses)
     for coverage, color in ((0.99, "#d5e9f6"), (0.95, "#a3cdea")):
-        low, high = (edge[0] for edge in trend.band(coverage))
-        panel.fill_between(
-            lapses, low, high, color=color, lw=0, label=f"{coverage:.0%} of subjects' trends"
-        )
-    dots(panel, model.design.rows["lapse"], model.design.rows["score"], "Genuine scores")
+        (low,), (high,) = trend.band(coverage)
+        label = f"{coverage:.0%} of subjects' trends"
+        panel.fill_between(lapses, low, high, color=color, lw=0, label=label)
+    _dots(panel, fit.design.rows["lapse"], fit.design.rows["score"], "Genuine scores")
     panel.plot(lapses, trend.mean[0], color=style.BLUE, lw=2.2, label="Mean trend")
-    for at, point in enumerate(points):
+    for point, dashes in zip(points, cycle(style.DASHES)):
         label = f"Threshold, FMR {target(point.fmr)}"
-        panel.axhline(
-            point.threshold, color=style.RED, ls=style.DASHES[at % 4], lw=1.4, label=label
-        )
+        panel.axhline(point.threshold, color=style.RED, ls=dashes, lw=1.4, label=label)
     if crossing:
-        _mark(panel, crossing, points[0].threshold, -22)
+        _mark(panel, crossing, points[0].threshold, rise=-22)
     if lapses[-1] > longest:
         panel.axvspan(longest, lapses[-1], color="white", alpha=0.45, lw=0)
         panel.axvline(longest, color=style.GRAY, ls=":", label="Longest lapse observed")
     panel.set(xlabel=style.LAPSE, ylabel="Match score", xlim=(0, lapses[-1] * 1.01))
-    style.legend(figure, [panel])
-    return figure
 
 
-def fnmr(study: Study) -> Figure:
-    figure, (panel,) = style.canvas(height=3.7)
-    point, limit = study.usable_points[0], study.settings.max_fnmr
-    bins = study.by_lapse[study.by_lapse["fmr"] == point.fmr]
-    if model := study.models.get("B_T"):
-        lapses = np.linspace(0, model.longest_lapse, 100)
-        curve = model.trend(model.fit, lapses).fnmr(point.threshold)[0]
+def fnmr(study: "Study", panels: list[Axes]) -> None:
+    """The observed FNMR by lapse, beside model B_T's."""
+    (panel,), point, limit = panels, study.inputs.usable_points[0], study.inputs.settings.max_fnmr
+    if period := study.reenrollment:
+        fit = study.inputs.fit("B_T")
+        lapses = np.linspace(0, fit.longest_lapse, 100)
+        curve, low, high = np.transpose(fit.fnmr(point, lapses))
         panel.plot(lapses, curve, color=style.BLUE, lw=2, label="Model B_T")
-        if model.replicates.converged.any():
-            low, high = model.fnmr_interval(point, lapses)
-            panel.fill_between(lapses, low, high, color=style.BLUE, alpha=0.15, lw=0)
-        if (period := model.reenrollment(point, limit))["status"] == Crossing.WITHIN:
-            _mark(panel, period["years"], limit, 30)
+        panel.fill_between(lapses, low, high, color=style.BLUE, alpha=0.15, lw=0)
+        if period.status == Crossing.WITHIN:
+            _mark(panel, period.years.value, limit, rise=30)
+    bins = study.fnmr_by_lapse[study.fnmr_by_lapse["fmr"] == point.fmr]
     style.with_intervals(panel, bins["lapse_mean"], bins, "fnmr", color=style.INK, label="Observed")
     panel.axhline(limit, color=style.RED, ls="--", lw=1.2, label=f"Allowed, {target(limit)}")
     panel.set(xlabel=style.LAPSE, ylabel=f"FNMR at FMR {target(point.fmr)}", xlim=0, ylim=0)
     style.as_percent(panel.yaxis)
-    style.legend(figure, [panel])
-    return figure
 
 
-def group_trends(model: Model, cells: pd.DataFrame) -> Figure:
-    figure, (panel,) = style.canvas(height=3.7)
-    lapses = np.array([0, model.longest_lapse])
-    for at, look in enumerate(style.series_styles(len(cells))):
-        label = " " + ", ".join(
-            map(str, cells[model.design.factors].iloc[at])
-        )  # a leading _ would hide it
-        panel.plot(
-            lapses, model.trend(model.fit, lapses, cells.iloc[[at]]).mean[0], label=label, **look
-        )
+def group_trends(fit: Fit, cells: pd.DataFrame, panels: list[Axes]) -> None:
+    """A model's mean trend for each of these combinations of groups."""
+    (panel,), lapses = panels, np.array([0, fit.longest_lapse])
+    for row, look in enumerate(style.series_styles(len(cells))):
+        cell = cells.iloc[[row]]
+        label = style.label(", ".join(map(str, cell[fit.design.factors].iloc[0])))
+        panel.plot(lapses, fit.trend(lapses, cell).mean[0], label=label, **look)
     panel.set(xlabel=style.LAPSE, ylabel="Mean match score", xlim=0)
-    style.legend(figure, [panel], columns=4)
-    return figure
 
 
-def identification_figure(found: Identification) -> Figure:
-    figure, (ranks, *rest) = style.canvas(1 if found.by_lapse.empty else 2, height=3.5)
-    cmc, bins = found.cmc, found.by_lapse
+def identification(search: Identification, panels: list[Axes]) -> None:
+    """The cumulative match characteristic and, in a second panel, identification by lapse."""
+    ranks, cmc, bins = panels[0], search.cmc, search.by_lapse
     ranks.plot(cmc["rank"], cmc["rate"], color=style.BLUE)
-    ranks.fill_between(
-        cmc["rank"], cmc["rate_low"], cmc["rate_high"], color=style.BLUE, alpha=0.15, lw=0
-    )
+    ends = cmc["rate_low"], cmc["rate_high"]
+    ranks.fill_between(cmc["rank"], *ends, color=style.BLUE, alpha=0.15, lw=0)
     ranks.set(xlabel="Rank", ylabel="Mate found by this rank", xlim=1)
-    ranks.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    ranks.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     style.as_percent(ranks.yaxis)
-    for panel in rest:
+    for panel in panels[1:]:
         look = {"color": style.BLUE, "linestyle": "-", "label": "Mate at rank 1"}
         style.with_intervals(panel, bins["lapse_mean"], bins, "rank_1", **look)
-        if np.isfinite(found.threshold):
-            look = {
-                "color": style.ORANGE,
-                "linestyle": "--",
-                "label": f"FNIR at FPIR {target(found.fpir)}",
-            }
-            style.with_intervals(panel, bins["lapse_mean"], bins, "fnir", marker="s", **look)
+        if np.isfinite(search.threshold):
+            look = {"color": style.ORANGE, "linestyle": "--", "marker": "s"}
+            label = f"FNIR at FPIR {target(search.fpir)}"
+            style.with_intervals(panel, bins["lapse_mean"], bins, "fnir", label=label, **look)
         panel.set(xlabel=style.LAPSE, ylabel="Share of searches", xlim=0, ylim=(0, 1.02))
         style.as_percent(panel.yaxis)
-        style.legend(figure, [panel])
-    return figure
+
+
+def cohort(genuine: pd.DataFrame, panels: list[Axes]) -> None:
+    """How many images each subject has, and how long each was followed."""
+    (sizes, spans), by_subject = panels, genuine.groupby("subject")
+    images, span = by_subject.size() + 1, by_subject["lapse_years"].max()
+    shares = np.full(len(images), 1 / len(images))
+    width = 1 + (images.max() - images.min()) // MOST_BARS
+    image_edges = np.arange(images.min(), images.max() + width + 1, width) - 0.5
+    span_edges = MaxNLocator(20, steps=[1, 2, 5, 10]).tick_values(0, span.max())
+    for panel, values, edges in ((sizes, images, image_edges), (spans, span, span_edges)):
+        panel.hist(values, list(edges), weights=shares, color=style.BLUE, rwidth=0.9)
+        style.as_percent(panel.yaxis)
+    sizes.set(xlabel="Images of the subject", ylabel="Share of subjects")
+    sizes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    spans.set(xlabel="Years from enrollment to the last image")
+
+
+def distributions(study: "Study", panels: list[Axes]) -> None:
+    """The genuine and the impostor scores, and the thresholds."""
+    (panel,), scores = panels, study.genuine["score"]
+    if study.inputs.impostors:
+        sample = study.inputs.impostors.sample
+        lowest = sample.scores[np.argmax(sample.at_least <= 0.9999 * sample.total)]  # no outlier
+        ends = min(lowest, scores.min()), max(sample.scores[-1], scores.max())
+        counts = -np.diff(sample.at_least, append=0)
+        density, edges = np.histogram(sample.scores, 120, ends, density=True, weights=counts)
+        panel.stairs(density, edges, fill=True, color=style.ORANGE, alpha=0.6, label="Impostor")
+    density, edges = np.histogram(scores, int(np.clip(np.sqrt(len(scores)), 8, 100)), density=True)
+    panel.stairs(density, edges, fill=True, color=style.BLUE, alpha=0.6, label="Genuine")
+    for point, dashes in zip(study.inputs.usable_points, cycle(style.DASHES)):
+        label = f"Threshold, FMR {target(point.fmr)}"
+        panel.axvline(point.threshold, color=style.INK, ls=dashes, lw=1.2, label=label)
+    panel.set(xlabel="Match score", ylabel="Density")
+
+
+def det(study: "Study", panels: list[Axes]) -> None:
+    """The DET curve, with the operating points and the equal error rate."""
+    (panel,), least = panels, 0.5 / len(study.genuine)
+    style.det_curve(panel, study.det, least, color=style.BLUE, label="All thresholds")
+    if len(points := study.operating_points.dropna(subset="threshold")):
+        label = "Operating points"
+        style.with_intervals(panel, points["fmr"], points, "fnmr", color=style.INK, label=label)
+    if study.eer > least:
+        panel.plot(study.eer, study.eer, "D", color=style.RED, label=f"EER {percent(study.eer)}")
+
+
+def normality(study: "Study", panels: list[Axes]) -> None:
+    """Normal probability plots of model B_T's residuals and of its subjects' effects."""
+    subjects, residuals = own_trends(study.inputs.fit("B_T"))
+    samples = {
+        "Residuals": residuals,
+        "Subjects' intercepts": subjects["intercept"].to_numpy(),
+        "Subjects' slopes": subjects["slope"].to_numpy(),
+    }
+    for panel, (title, values) in zip(panels, samples.items(), strict=True):
+        normal = ndtri((np.arange(len(values)) + 0.5) / len(values))
+        shown = np.unique(np.searchsorted(normal, np.linspace(normal[0], normal[-1], 600)))
+        scaled = (np.sort(values) - values.mean()) / max(values.std(), 1e-9)
+        panel.axline((0, 0), slope=1, color=style.GRAY, lw=1)
+        panel.plot(normal[shown], scaled[shown], ".", color=style.BLUE, markersize=3.5)
+        panel.set(title=title, xlabel="Normal quantile")
+    panels[0].set(ylabel="Observed quantile (SDs)")
+
+
+def quality(study: "Study", panels: list[Axes]) -> None:
+    """The scores against the quality of each image."""
+    for panel, row in zip(panels, study.quality_correlations.itertuples(), strict=True):
+        _dots(panel, study.genuine[f"{row.image}_quality"], study.genuine["score"])
+        image = "enrollment" if row.image == "enroll" else "probe"
+        panel.set(xlabel=f"Quality of the {image} image", title=f"r = {row.correlation:.2f}")
+    panels[0].set(ylabel="Match score")
+
+
+def _dots(panel: Axes, x: pd.Series, y: pd.Series, label: str | None = None) -> None:
+    """A scatter that stays legible with any number of points, by showing an even share."""
+    step = 1 + len(x) // MOST_DOTS
+    opacity = float(np.clip(12 / np.sqrt(len(x) / step), 0.2, 0.6))
+    (dots,) = panel.plot(x.iloc[::step], y.iloc[::step], "o", alpha=opacity, label=label)
+    dots.set(color=style.INK, markersize=3, markeredgewidth=0, rasterized=True)
 
 
 def _mark(panel: Axes, lapse: float, level: float, rise: float) -> None:
-    panel.plot(
-        lapse,
-        level,
-        "D",
-        color=style.RED,
-        markeredgecolor="white",
-        markersize=8,
-        zorder=5,
-        clip_on=False,
-    )
+    """A diamond at a crossing, with its years `rise` points above it."""
+    (diamond,) = panel.plot(lapse, level, "D", color=style.RED, markersize=8)
+    diamond.set(markeredgecolor="white", zorder=5, clip_on=False)
     leftward = lapse > panel.get_xlim()[1] / 5  # there the curves are farther from the threshold
     panel.annotate(
         f"{years(lapse)} years",
@@ -148,101 +195,3 @@ def _mark(panel: Axes, lapse: float, level: float, rise: float) -> None:
         bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.85, "pad": 1.5},
         arrowprops={"arrowstyle": "-", "color": style.INK, "lw": 0.7},
     )
-
-
-MOST_BARS = 60
-
-
-def cohort(genuine: pd.DataFrame) -> Figure:
-    figure, (sizes, spans) = style.canvas(2, height=2.8)
-    by_subject = genuine.groupby("subject")
-    images, span = by_subject.size() + 1, by_subject["lapse_years"].max()
-    shares = np.full(len(images), 1 / len(images))
-    width = 1 + (images.max() - images.min()) // MOST_BARS
-    edges = np.arange(images.min(), images.max() + width + 1, width) - 0.5
-    sizes.hist(images, edges.tolist(), weights=shares, color=style.BLUE, rwidth=0.9)
-    spans.hist(
-        span,
-        MaxNLocator(20, steps=[1, 2, 5, 10]).tick_values(0, span.max()),
-        weights=shares,
-        color=style.BLUE,
-        rwidth=0.9,
-    )
-    sizes.set(xlabel="Images of the subject", ylabel="Share of subjects")
-    sizes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    spans.set(xlabel="Years from enrollment to the last image")
-    for panel in (sizes, spans):
-        style.as_percent(panel.yaxis)
-    return figure
-
-
-def distributions(study: Study) -> Figure:
-    figure, (panel,) = style.canvas(height=3.3)
-    scores = study.genuine["score"]
-    sample = study.impostors.sample if study.impostors else None
-    ends = [scores.min(), scores.max()]
-    if sample:
-        counts = -np.diff(sample.at_least, append=0)
-        ends += [
-            sample.scores[np.argmax(sample.at_least <= 0.9999 * sample.total)],
-            sample.scores[-1],
-        ]
-        density, edges = np.histogram(sample.scores, 120, (min(ends), max(ends)), True, counts)
-        panel.stairs(density, edges, fill=True, color=style.ORANGE, alpha=0.6, label="Impostor")
-    density, edges = np.histogram(scores, int(np.clip(np.sqrt(len(scores)), 8, 100)), density=True)
-    panel.stairs(density, edges, fill=True, color=style.BLUE, alpha=0.6, label="Genuine")
-    for at, point in enumerate(study.usable_points):
-        label = f"Threshold, FMR {target(point.fmr)}"
-        panel.axvline(
-            point.threshold, color=style.INK, ls=style.DASHES[at % 4], lw=1.2, label=label
-        )
-    panel.set(xlabel="Match score", ylabel="Density")
-    style.legend(figure, [panel], columns=4)
-    return figure
-
-
-def det(study: Study) -> Figure:
-    assert study.tradeoff
-    figure, (panel,) = style.canvas(height=3.7)
-    curve, eer = study.tradeoff.curve.query("fmr > 0"), study.tradeoff.eer
-    least = 0.5 / len(study.genuine)
-    panel.plot(
-        curve["fmr"], curve["fnmr"].clip(least / 10), color=style.BLUE, label="All thresholds"
-    )
-    if len(points := study.operating_points.dropna(subset="threshold")):
-        style.with_intervals(
-            panel, points["fmr"], points, "fnmr", color=style.INK, label="Operating points"
-        )
-    if eer > least:
-        panel.plot(eer, eer, "D", color=style.RED, label=f"EER {percent(eer)}")
-    style.det_axes(panel, least)
-    style.legend(figure, [panel])
-    return figure
-
-
-def normality(checks: Diagnostics) -> Figure:
-    figure, panels = style.canvas(3, height=2.7)
-    samples = {
-        "Residuals": checks.residuals,
-        "Subjects' intercepts": checks.subjects["intercept"].to_numpy(),
-        "Subjects' slopes": checks.subjects["slope"].to_numpy(),
-    }
-    for panel, (title, values) in zip(panels, samples.items(), strict=True):
-        normal = ndtri((np.arange(len(values)) + 0.5) / len(values))
-        shown = np.unique(np.searchsorted(normal, np.linspace(normal[0], normal[-1], 600)))
-        scaled = (np.sort(values) - values.mean()) / max(values.std(), 1e-9)
-        panel.axline((0, 0), slope=1, color=style.GRAY, lw=1)
-        panel.plot(normal[shown], scaled[shown], ".", color=style.BLUE, markersize=3.5)
-        panel.set(title=title, xlabel="Normal quantile")
-    panels[0].set(ylabel="Observed quantile (SDs)")
-    return figure
-
-
-def quality_figure(study: Study) -> Figure:
-    figure, panels = style.canvas(len(study.correlations), height=3.0, sharey=True)
-    for panel, row in zip(panels, study.correlations.itertuples(), strict=True):
-        dots(panel, study.genuine[f"{row.image}_quality"], study.genuine["score"])
-        image = "enrollment" if row.image == "enroll" else "probe"
-        panel.set(xlabel=f"Quality of the {image} image", title=f"r = {row.correlation:.2f}")
-    panels[0].set(ylabel="Match score")
-    return figure

@@ -1,24 +1,21 @@
-"""A mixed model of the genuine scores, its trend over time, and the years that it implies."""
+"""A mixed model as a result: its estimates, the years that it implies, and its predictions."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
-from functools import cached_property
-from statistics import NormalDist
-from typing import Any
+from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc, ndtr, ndtri
+from numpy.typing import ArrayLike
 
-from faceage.aging.settings import COVERAGES
-from faceage.errors import FaceageError, require
-from faceage.stats.bootstrap import Estimate, Resamples, estimate
-from faceage.stats.design import Design
-from faceage.stats.mixed import Fits, MixedModel
-from faceage.stats.rates import OperatingPoint, subject_rate
+from faceage.aging.fits import Fit
+from faceage.aging.inputs import COVERAGES, Inputs
+from faceage.results import Record
+from faceage.stats.bootstrap import Estimate, estimate
+from faceage.stats.mixed import Fits
 
-HORIZON_YEARS = 100
+PARTS = ["fixed", "variance"]
 
 
 class Crossing(StrEnum):
@@ -30,317 +27,263 @@ class Crossing(StrEnum):
     NEVER = "never"  # not within `HORIZON_YEARS`
     NO_THRESHOLD = "no_threshold"
 
-    @classmethod
-    def of(cls, years: float, longest_lapse: float) -> "Crossing":
-        if np.isnan(years):
-            return cls.NO_THRESHOLD
-        if years == 0:
-            return cls.BELOW
-        return (
-            cls.WITHIN if years <= longest_lapse else cls.NEVER if years == np.inf else cls.BEYOND
-        )
-
-
-def lapse_grid(longest_lapse: float) -> np.ndarray:
-    """Lapses from 0 to the horizon, closest together near 0, where trends curve most."""
-    return max(HORIZON_YEARS, longest_lapse) * np.linspace(0, 1, 1001) ** 2
-
 
 @dataclass(frozen=True)
-class Trend:
-    """In the scores' own units, with a row per fit and a column per lapse."""
+class Period:
+    """The years from enrollment until a model's scores meet a threshold.
 
-    lapses: np.ndarray
-    mean: np.ndarray
-    between: np.ndarray  # v(t), the variance of the subjects' own trends
-    residual: np.ndarray  # the variance from one photograph to the next
+    Args:
+        fmr: The false match rate of the threshold.
+        share: The FNMR that ends a re-enrollment period, or the coverage of a band.
+        years: Infinite if they never do.
+        status: Whether that lies within the lapses observed.
+
+    Example:
+        >>> period = faceage.study(scores, thresholds={0.001: 0.45}).models["B_T"].reenrollment[0]
+        >>> round(period.years.value), period.status.value
+        (9, 'within_observed')
+    """
+
+    fmr: float
+    share: float
+    years: Estimate
+    status: Crossing
 
     @classmethod
-    def of(
-        cls, fits: Fits, lapses: np.ndarray, x: np.ndarray, z: np.ndarray, center: float, sd: float
-    ) -> "Trend":
-        products = (z[:, :, None] * z[:, None, :]).reshape(len(z), -1)
-        between = (fits.covariance.reshape(-1, products.shape[1]) @ products.T).clip(0)
-        mean = center + sd * fits.fixed @ x.T
-        return cls(lapses, mean, sd**2 * between, sd**2 * fits.residual[:, None])
+    def of(cls, fmr: float, share: float, crossings: np.ndarray, longest_lapse: float) -> "Period":
+        """From a fit's crossing, followed by those of its replicates."""
+        years = estimate(crossings[0], crossings[1:])
+        if np.isnan(years.value):
+            status = Crossing.NO_THRESHOLD
+        elif years.value == 0:
+            status = Crossing.BELOW
+        elif years.value <= longest_lapse:
+            status = Crossing.WITHIN
+        else:
+            status = Crossing.BEYOND if np.isfinite(years.value) else Crossing.NEVER
+        return cls(fmr, share, years, status)
 
-    def band(self, coverage: float) -> tuple[np.ndarray, np.ndarray]:
-        """The edges between which this share of the subjects' trends lie."""
-        half = NormalDist().inv_cdf((1 + coverage) / 2) * np.sqrt(self.between)
-        return self.mean - half, self.mean + half
-
-    def quantile(self, share: float) -> np.ndarray:
-        """The score that this share of attempts falls below."""
-        return self.mean + NormalDist().inv_cdf(share) * np.sqrt(self.between + self.residual)
-
-    def fnmr(self, thresholds: np.ndarray | float) -> np.ndarray:
-        """The share of attempts below the threshold, which is one number or one per fit."""
-        gap = np.reshape(thresholds, (-1, 1)) - self.mean
-        return ndtr(gap / np.sqrt(self.between + self.residual))
-
-    def first_meeting(self, curves: np.ndarray, thresholds: np.ndarray | float) -> np.ndarray:
-        """The first lapse at which each curve is down to its threshold; infinite for never."""
-        margin = curves - np.reshape(thresholds, (-1, 1))
-        met = margin <= 0
-        after, rows = met.argmax(axis=1), np.arange(len(margin))
-        before = (after - 1).clip(0)
-        above, below = margin[rows, before], margin[rows, after]
-        with np.errstate(invalid="ignore", divide="ignore"):
-            share = np.nan_to_num(above / (above - below), nan=0, posinf=0, neginf=0)
-        years = self.lapses[before] + share * (self.lapses[after] - self.lapses[before])
-        return np.where(
-            np.isnan(margin).all(axis=1), np.nan, np.where(met.any(axis=1), years, np.inf)
-        )
-
-
-RANDOM = "lapse"
-RANDOM_WITH_QUALITY = "lapse * probe_quality"  # Deb et al.'s Equation 4
-EXACT = 1e-14  # a variance of the z-scores under this is rounding
-NOT_CONVERGED = "the fit did not converge"
+    def named(self, name: str) -> dict[str, float | str]:
+        """As a table's columns NAME, NAME_low, NAME_high and NAME_status."""
+        return {**self.years.named(name), f"{name}_status": self.status.value}
 
 
 @dataclass(frozen=True)
 class Model:
-    """A fit to z-scores, which are `(score - center) / sd`, and its replicates."""
+    """One of a study's mixed models. Its effects are in SDs of the genuine scores.
+
+    Args:
+        formula: The fixed effects.
+        subjects: How many it was fitted to.
+        genuine: How many scores it was fitted to.
+        parameters: A row per `part` and `term`, with its `estimate` and bootstrap interval.
+        deviance: Minus twice the log-likelihood.
+        aic: Akaike's criterion, which compares only between models of the same scores.
+        bic: The Bayesian criterion, likewise.
+        aic_minus_B_T: The AIC less that of B_T on this model's own scores. Lower is better.
+        singular: Whether a variance is zero, or a correlation perfect.
+        replicates: How many were drawn.
+        failed_replicates: How many of them did not converge.
+        singular_replicates: How many of them were singular.
+        slope: The change in SDs per year.
+        tolerated: Deb et al.'s tolerated years, for each FMR and band.
+        reenrollment: The re-enrollment period for each FMR.
+
+    Example:
+        >>> faceage.study(scores).models["B_T"].parameters["term"].tolist()
+        ['intercept', 'lapse', 'residual', 'intercept', 'slope', 'covariance']
+    """
 
     formula: str
-    design: Design
-    center: float
-    sd: float
-    fit: Fits
-    replicates: Fits
+    subjects: int
+    genuine: int
+    parameters: pd.DataFrame = field(repr=False)
+    deviance: float
+    aic: float
+    bic: float
+    aic_minus_B_T: float
+    singular: bool
+    replicates: int
+    failed_replicates: int
+    singular_replicates: int
+    slope: Estimate
+    tolerated: list[Period] = field(repr=False)
+    reenrollment: list[Period] = field(repr=False)
+    fit: Callable[[], Fit] = field(repr=False)  # a saved model is fitted again if it must predict
 
     @classmethod
-    def of(
-        cls,
-        table: pd.DataFrame,
-        formula: str,
-        resamples: Resamples,
-        *,
-        random: str = RANDOM,
-        min_group: int = 1,
-    ) -> "Model":
-        """Fit `formula + (random | subject)`, or raise `FaceageError` with the reason."""
-        design = Design.build(table, formula, random, min_group)
-        center, sd = float(table["score"].mean()), float(table["score"].std())
-        require(design.rows["score"].nunique() > 1, "all genuine scores are equal")
-        design.along(lapse_grid(design.rows["lapse"].max())[[0, -1]], design.cells())  # or refuse
-        subject, subjects = pd.factorize(design.rows["subject"], sort=True)
-        y = (design.rows["score"].to_numpy() - center) / sd
-        x, z = design.matrices(design.rows)
-        mixed = MixedModel(y, x, z, subject)
-        fit = mixed.fit()
-        if not fit.residual[0] > EXACT:  # it is NaN if the fit failed
-            if _scatter_about_own_lines(y, x, z, subject) < EXACT:
-                raise FaceageError("its likelihood has no peak: the scores lie on exact lines")
-            raise FaceageError(NOT_CONVERGED)
-        return cls(formula, design, center, sd, fit, mixed.refit(resamples.of(subjects)))
-
-    @property
-    def longest_lapse(self) -> float:
-        return float(self.design.rows["lapse"].max())
-
-    def trend(self, fits: Fits, lapses: np.ndarray, cells: pd.DataFrame | None = None) -> Trend:
-        """The trend for the data's own mix of groups, or for the given cells."""
-        x, z = self.design.along(lapses, self.design.cells() if cells is None else cells)
-        return Trend.of(fits, lapses, x, z, self.center, self.sd)
-
-    def tolerances(self, point: OperatingPoint, coverage: float) -> np.ndarray:
-        """The years until the band meets the threshold: the fit's, then each replicate's."""
-        return self._meetings(point, lambda trend: trend.band(coverage)[0])
-
-    def periods(self, point: OperatingPoint, max_fnmr: float) -> np.ndarray:
-        """The years until the model's FNMR reaches `max_fnmr`: the fit's, then each replicate's."""
-        return self._meetings(point, lambda trend: trend.quantile(max_fnmr))
-
-    def tolerated(self, point: OperatingPoint, coverage: float) -> dict[str, Any]:
-        return {
-            "fmr": point.fmr,
-            "coverage": coverage,
-            **self._years(self.tolerances(point, coverage)),
-        }
-
-    def reenrollment(self, point: OperatingPoint, max_fnmr: float) -> dict[str, Any]:
-        return {
-            "fmr": point.fmr,
-            "max_fnmr": max_fnmr,
-            **self._years(self.periods(point, max_fnmr)),
-        }
-
-    def fnmr_interval(self, point: OperatingPoint, lapses: np.ndarray) -> np.ndarray:
-        """The low and high ends (2, lapses) of the interval for the model's FNMR."""
-        rates = self.trend(self.replicates, lapses).fnmr(point.resampled)
-        return np.array([estimate(np.nan, column)[1:] for column in rates.T]).T
-
-    @cached_property
-    def slopes(self) -> np.ndarray:
-        """SDs per year from enrollment to the mean lapse: the fit's, then each replicate's."""
-        lapses = np.array([0, self.design.rows["lapse"].mean()])
-        means = np.vstack([self.trend(fits, lapses).mean for fits in (self.fit, self.replicates)])
-        return np.diff(means)[:, 0] / lapses[1] / self.sd
-
-    @property
-    def slope(self) -> Estimate:
-        return estimate(self.slopes[0], self.slopes[1:])
-
-    def aic_of_lapse_alone(self) -> float:
-        """B_T's AIC on this model's own rows. AICs compare only on the same scores."""
-        rows = self.design.rows
-        y = (rows["score"].to_numpy() - self.center) / self.sd
-        line = np.column_stack([np.ones(len(rows)), rows["lapse"]])
-        fit = MixedModel(y, line, line, pd.factorize(rows["subject"], sort=True)[0]).fit()
-        return float(fit.deviance[0]) + 2 * _parameters(fit)
-
-    def summary(self, points: list[OperatingPoint], max_fnmr: float) -> dict[str, Any]:
-        """The model's entry in `results.json`."""
-        fit, draws, rows = self.fit, self.replicates, self.design.rows
-        deviance, parameters = float(fit.deviance[0]), _parameters(fit)
-        years_per_sd = (
-            -1 / slope if slope < 0 or np.isnan(slope) else np.inf for slope in self.slope
+    def of(cls, inputs: Inputs, name: str) -> "Model":
+        """Fit the model of this name, or raise `FaceageError` with the reason."""
+        fit, max_fnmr = inputs.fit(name), inputs.settings.max_fnmr
+        rows, slopes, aic = fit.design.rows, fit.slopes(), fit.deviance + 2 * fit.parameters
+        line = fit if name == "B_T" else fit.refitted("lapse")
+        return cls(
+            formula=fit.formula,
+            subjects=rows["subject"].nunique(),
+            genuine=len(rows),
+            parameters=_parameters(fit),
+            deviance=fit.deviance,
+            aic=aic,
+            bic=fit.deviance + np.log(len(rows)) * fit.parameters,
+            aic_minus_B_T=aic - (line.deviance + 2 * line.parameters),
+            singular=bool(fit.estimates.singular[0]),
+            replicates=len(fit.replicates.deviance),
+            failed_replicates=int((~fit.replicates.converged).sum()),
+            singular_replicates=int(fit.replicates.singular.sum()),
+            slope=estimate(slopes[0], slopes[1:]),
+            tolerated=[
+                Period.of(point.fmr, coverage, fit.tolerated(point, coverage), fit.longest_lapse)
+                for point in inputs.points
+                for coverage in COVERAGES
+            ],
+            reenrollment=[
+                Period.of(point.fmr, max_fnmr, fit.reenrollment(point, max_fnmr), fit.longest_lapse)
+                for point in inputs.points
+            ],
+            fit=partial(inputs.fit, name),
         )
+
+    def predict(self, lapses: ArrayLike) -> pd.DataFrame:
+        """The fitted trend, in the scores' own units, with other variables at their means.
+
+        Args:
+            lapses: Years since enrollment.
+
+        Returns:
+            A row per lapse: the mean `score` with its interval, and the edges of the bands that
+            hold 95% and 99% of the subjects' trends.
+
+        Example:
+            >>> faceage.study(scores).models["B_T"].predict([0, 10])["score"].round(1).tolist()
+            [0.7, 0.5]
+        """
+        fit, lapses = self.fit(), np.atleast_1d(np.asarray(lapses, float))
+        trend, replicates = fit.trend(lapses), fit.trend(lapses, resampled=True)
+        means = map(estimate, trend.mean[0], replicates.mean.T)
+        table = pd.DataFrame(mean.named("score") for mean in means)
+        table.insert(0, "lapse_years", lapses)
+        for coverage in COVERAGES:
+            for edge, values in zip(("low", "high"), trend.band(coverage), strict=True):
+                table[f"band_{100 * coverage:.0f}_{edge}"] = values[0]
+        return table
+
+    @property
+    def years_per_sd(self) -> Estimate:
+        """How long the mean score takes to fall by one SD."""
+        return Estimate(*(np.inf if slope >= 0 else -1 / slope for slope in self.slope))
+
+    def periods_at(self, fmr: float) -> tuple[Period, Period, Period]:
+        """The re-enrollment period at this FMR, and the years that the 95% and 99% bands tolerate."""
+        first, second, third = (p for p in (*self.reenrollment, *self.tolerated) if p.fmr == fmr)
+        return first, second, third
+
+    def record(self) -> Record:
+        """The model's entry in `results.json`."""
+        parts = {part: rows.set_index("term") for part, rows in self.parameters.groupby("part")}
+        spreads = {
+            part: rows.filter(like="bootstrap_").set_axis(["mean", "low", "high"], axis=1)
+            for part, rows in parts.items()
+        }
         return {
             "formula": self.formula,
-            "subjects": rows["subject"].nunique(),
-            "genuine": len(rows),
-            **{part: {k: v[0] for k, v in values.items()} for part, values in self._parts(fit)},
-            "deviance": deviance,
-            "aic": deviance + 2 * parameters,
-            "bic": deviance + np.log(len(rows)) * parameters,
-            "converged": fit.converged[0],
-            "singular": fit.singular[0],
+            "subjects": self.subjects,
+            "genuine": self.genuine,
+            **{part: rows["estimate"].to_dict() for part, rows in parts.items()},
+            "deviance": self.deviance,
+            "aic": self.aic,
+            "bic": self.bic,
+            "aic_minus_B_T": self.aic_minus_B_T,
+            "converged": True,  # one that did not is skipped
+            "singular": self.singular,
             "slope": self.slope._asdict(),
-            "years_per_sd": Estimate(*years_per_sd)._asdict(),
+            "years_per_sd": self.years_per_sd._asdict(),
             "bootstrap": {
-                "replicates": len(draws.deviance),
-                "failed": (~draws.converged).sum(),
-                "singular": draws.singular.sum(),
-                **{
-                    part: {name: _spread(v[draws.converged]) for name, v in values.items()}
-                    for part, values in self._parts(draws)
-                },
+                "replicates": self.replicates,
+                "failed": self.failed_replicates,
+                "singular": self.singular_replicates,
+                **{part: rows.to_dict("index") for part, rows in spreads.items()},
             },
-            "tolerated": [self.tolerated(point, share) for point in points for share in COVERAGES],
-            "reenrollment": [self.reenrollment(point, max_fnmr) for point in points],
+            "tolerated": [_period_record(period, "coverage") for period in self.tolerated],
+            "reenrollment": [_period_record(period, "max_fnmr") for period in self.reenrollment],
         }
 
-    def _parts(self, fits: Fits) -> list[tuple[str, dict[str, np.ndarray]]]:
-        matrix = fits.covariance
-        variance = {"residual": fits.residual, "intercept": matrix[:, 0, 0]}
-        variance |= {"slope": matrix[:, 1, 1], "covariance": matrix[:, 0, 1]}
-        names = ["intercept", *self.design.random.column_names[1:]]
-        for column in range(2, len(names)):
-            variance[names[column]] = matrix[:, column, column]
-            for row in range(column):
-                variance[f"covariance({names[row]}, {names[column]})"] = matrix[:, row, column]
-        fixed = dict(zip(self.design.terms, fits.fixed.T, strict=True))
-        return [("fixed", fixed), ("variance", variance)]
-
-    @cached_property
-    def _trends(self) -> tuple[Trend, Trend]:
-        lapses = lapse_grid(self.longest_lapse)
-        return self.trend(self.fit, lapses), self.trend(self.replicates, lapses)
-
-    def _meetings(self, point: OperatingPoint, curve: Callable[[Trend], np.ndarray]) -> np.ndarray:
-        trends = zip(self._trends, (point.threshold, point.resampled), strict=True)
-        return np.concatenate([trend.first_meeting(curve(trend), level) for trend, level in trends])
-
-    def _years(self, values: np.ndarray) -> dict[str, Any]:
-        years, low, high = estimate(values[0], values[1:])
-        status = Crossing.of(years, self.longest_lapse).value
-        return {"years": years, "low": low, "high": high, "status": status}
+    @classmethod
+    def read(cls, record: Record, fit: Callable[[], Fit]) -> "Model":
+        """The inverse of `record`."""
+        bootstrap = record["bootstrap"]
+        parameters = pd.DataFrame(
+            {"part": part, "term": term, "estimate": value}
+            | {f"bootstrap_{key}": number(v) for key, v in bootstrap[part][term].items()}
+            for part in PARTS
+            for term, value in record[part].items()
+        )
+        resampled = bootstrap["replicates"] > bootstrap["failed"]
+        return cls(
+            **{key: record[key] for key in ("formula", "subjects", "genuine", "singular")},
+            **{key: number(record.get(key)) for key in ("deviance", "aic", "bic", "aic_minus_B_T")},  # type: ignore[arg-type]
+            parameters=parameters,
+            replicates=bootstrap["replicates"],
+            failed_replicates=bootstrap["failed"],
+            singular_replicates=bootstrap["singular"],
+            slope=Estimate(*map(number, record["slope"].values())),
+            tolerated=[_read_period(r, "coverage", resampled) for r in record["tolerated"]],
+            reenrollment=[_read_period(r, "max_fnmr", resampled) for r in record["reenrollment"]],
+            fit=fit,
+        )
 
 
-def years_columns(name: str, entry: dict[str, Any] | None) -> dict[str, Any]:
-    """An entry of `tolerated` or `reenrollment` as NAME, NAME_low, NAME_high and NAME_status."""
-    years = Estimate(entry["years"], entry["low"], entry["high"]) if entry else Estimate()
-    return years.named(name) | {f"{name}_status": entry["status"] if entry else None}
+def number(value: float | None) -> float:
+    """A number of `results.json`, with NaN for null."""
+    return np.nan if value is None else value
 
 
-def _parameters(fit: Fits) -> int:
-    """The fixed effects, the random effects' variances and covariances, and the residual's."""
-    random = fit.covariance.shape[1]
-    return fit.fixed.shape[1] + random * (random + 1) // 2 + 1
+def with_unbounded_years(table: pd.DataFrame, resampled: bool) -> pd.DataFrame:
+    """A table of `results.json` with infinity again in the columns that `Period.named` made."""
+    for status in table.columns[table.columns.astype(str).str.endswith("_status")]:
+        name = status.removesuffix("_status")
+        columns = [name, f"{name}_low", f"{name}_high"] if resampled else [name]
+        known = table[status].notna() & (table[status] != Crossing.NO_THRESHOLD)
+        table.loc[known, columns] = table.loc[known, columns].fillna(np.inf)
+    return table
 
 
-def _scatter_about_own_lines(
-    y: np.ndarray, x: np.ndarray, z: np.ndarray, subject: np.ndarray
-) -> float:
-    """The variance that is left if each subject's own effects are fitted freely."""
-    remainder = np.column_stack([x, y])
-    for rows in pd.Series(subject).groupby(subject).indices.values():
-        remainder[rows] -= z[rows] @ np.linalg.lstsq(z[rows], remainder[rows])[0]
-    varying = remainder[:, :-1][:, remainder[:, :-1].std(axis=0) > 1e-9 * np.abs(x).max(axis=0)]
-    left = remainder[:, -1] - varying @ np.linalg.lstsq(varying, remainder[:, -1])[0]
-    return float(np.mean(left**2))
+def _period_record(period: Period, share: str) -> Record:
+    years, low, high = period.years
+    ends = {"years": years, "low": low, "high": high}
+    return {"fmr": period.fmr, share: period.share, **ends, "status": period.status.value}
 
 
-def _spread(replicates: np.ndarray) -> dict[str, float]:
-    mean, low, high = estimate(replicates.mean() if len(replicates) else np.nan, replicates)
-    return {"mean": mean, "low": low, "high": high}
-
-
-TAIL = 0.01
-# With thousands of subjects any misfit is significant, so it must also be large enough to matter.
-BEND_P, BEND_SD, TAIL_RATIO = 0.01, 0.1, 1.25
-
-
-@dataclass(frozen=True)
-class Diagnostics:
-    """Of B_T. Effects and residuals are in SDs of the genuine scores."""
-
-    residuals: np.ndarray
-    subjects: pd.DataFrame  # each one's own `intercept`, `slope`, and `side` of the 95% band
-    bend_p: float  # of the likelihood-ratio test for a term in lapse squared
-    bend_sd: float  # how far that term moves the mean, over the middle 95% of lapses
-    low_tail: Estimate  # the share of scores below the model's first percentile
-
-    @property
-    def bends(self) -> bool:
-        return self.bend_p < BEND_P and self.bend_sd > BEND_SD
-
-    @property
-    def tail_misfits(self) -> bool:
-        share, low, high = self.low_tail
-        return not (low <= TAIL <= high or 1 / TAIL_RATIO < share / TAIL < TAIL_RATIO)
-
-
-def diagnose(model: Model) -> Diagnostics:
-    """Check a model whose only term is the lapse."""
-    rows, fit = model.design.rows, model.fit
-    _, z = model.design.matrices(rows)
-    subject, names = pd.factorize(rows["subject"], sort=True)
-    covariance, residual = fit.covariance[0], fit.residual[0]
-    deviations = (rows["score"].to_numpy() - model.center) / model.sd - z @ fit.fixed[0]
-
-    # Each subject's expected effects: b = G inv(Z'Z G + sigma^2 I) Z'r, which allows a singular G.
-    zz, zr = np.zeros((len(names), 2, 2)), np.zeros((len(names), 2, 1))
-    np.add.at(zz, subject, z[:, :, None] * z[:, None, :])
-    np.add.at(zr, subject, (z * deviations[:, None])[..., None])
-    effects = (covariance @ np.linalg.solve(zz @ covariance + residual * np.eye(2), zr))[..., 0]
-    own = np.vecdot(z, effects[subject])
-
-    between = np.vecdot(z @ covariance, z).clip(1e-300)
-    offsets = pd.Series(own / np.sqrt(between)).groupby(subject)
-    edge = ndtri(0.975)
-    side = np.select([offsets.min() < -edge, offsets.max() > edge], ["below", "above"], "inside")
-    subjects = pd.DataFrame(effects + fit.fixed[0], columns=["intercept", "slope"])
-    low = pd.Series(deviations / np.sqrt(between + residual) < ndtri(TAIL))
-    return Diagnostics(
-        deviations - own,
-        subjects.assign(subject=names, side=side)[["subject", "side", "intercept", "slope"]],
-        *_bend(model),
-        subject_rate(low, rows["subject"]),
+def _read_period(record: Record, share: str, resampled: bool) -> Period:
+    """JSON has only null for a number that is unknown and for one that is unbounded."""
+    status = Crossing(record["status"])
+    no_value = np.nan if status == Crossing.NO_THRESHOLD else np.inf
+    no_end = no_value if resampled else np.nan
+    years = (
+        absent if record[key] is None else record[key]
+        for key, absent in (("years", no_value), ("low", no_end), ("high", no_end))
     )
+    return Period(record["fmr"], record[share], Estimate(*years), status)
 
 
-def _bend(line: Model) -> tuple[float, float]:
-    rows = line.design.rows
-    no_replicates = Resamples.draw(pd.Index(rows["subject"]), 0, 0)
-    try:
-        curve = Model.of(rows, "lapse + I(lapse**2)", no_replicates)
-    except FaceageError:
-        return np.nan, np.nan
-    lapses = np.linspace(rows["lapse"].quantile(0.025), rows["lapse"].quantile(0.975), 50)
-    gap = curve.trend(curve.fit, lapses).mean - line.trend(line.fit, lapses).mean
-    gain = max(0, line.fit.deviance[0] - curve.fit.deviance[0])
-    return float(chdtrc(1, gain)), float(np.abs(gap).max() / line.sd)
+def _parameters(fit: Fit) -> pd.DataFrame:
+    rows, converged = [], fit.replicates.converged
+    replicates = _by_term(fit, fit.replicates)
+    for (part, term), values in _by_term(fit, fit.estimates).items():
+        draws = replicates[part, term][converged]
+        mean, low, high = estimate(draws.mean() if len(draws) else np.nan, draws)
+        spread = {"bootstrap_mean": mean, "bootstrap_low": low, "bootstrap_high": high}
+        rows.append({"part": part, "term": term, "estimate": values[0], **spread})
+    return pd.DataFrame(rows)
+
+
+def _by_term(fit: Fit, fits: Fits) -> dict[tuple[str, str], np.ndarray]:
+    """Each parameter's value in each of the fits, by its part and its name."""
+    matrix, names = fits.covariance, ["intercept", *fit.design.random.column_names[1:]]
+    variance = {"residual": fits.residual, "intercept": matrix[:, 0, 0]}
+    variance |= {"slope": matrix[:, 1, 1], "covariance": matrix[:, 0, 1]}
+    for column in range(2, len(names)):
+        variance[names[column]] = matrix[:, column, column]
+        for row in range(column):
+            variance[f"covariance({names[row]}, {names[column]})"] = matrix[:, row, column]
+    fixed = {("fixed", term): v for term, v in zip(fit.design.terms, fits.fixed.T, strict=True)}
+    return fixed | {("variance", term): values for term, values in variance.items()}

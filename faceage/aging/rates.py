@@ -1,45 +1,58 @@
 """Observed error rates: by lapse, by group, over all thresholds, and in identification."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
-from faceage.aging.models import Model, years_columns
-from faceage.aging.settings import COVERAGES, Analysis
+from faceage.aging.fits import Fit
+from faceage.aging.inputs import COVERAGES, Inputs
+from faceage.aging.models import Period
 from faceage.datasets.dataset import GROUPS
 from faceage.errors import FaceageError
 from faceage.scores.impostors import Impostors
 from faceage.scores.tail import ScoreCounts
 from faceage.stats.bootstrap import Estimate, Resamples, estimate
-from faceage.stats.rates import OperatingPoint, group_fmr, lapse_bins, rejection_rate, subject_rate
+from faceage.stats.rates import (
+    OperatingPoint,
+    group_fmr,
+    lapse_bins,
+    rejection_rate,
+    subject_rate,
+)
+
+MOST_RANKS = 50  # of the cumulative match characteristic
 
 
-def fnmr_by_lapse(
-    genuine: pd.DataFrame, points: list[OperatingPoint], model: Model | None
-) -> pd.DataFrame:
-    """A row per FMR and bin. `model_fnmr` is the model's mean over the bin's own lapses."""
+def operating_points(inputs: Inputs) -> pd.DataFrame:
+    """A row per FMR, with its threshold and the FNMR there."""
+    return pd.DataFrame(
+        {
+            "fmr": point.fmr,
+            **estimate(point.threshold, point.replicates).named("threshold"),
+            "achieved_fmr": point.achieved_fmr,
+            **point.fnmr(inputs.genuine).named("fnmr"),
+            "rough": point.rough,
+        }
+        for point in inputs.points
+    )
+
+
+def fnmr_by_lapse(inputs: Inputs, line: Fit | None) -> pd.DataFrame:
+    """A row per FMR and bin. `model_fnmr` is the line's mean FNMR over the bin's own lapses."""
     records = []
-    for span, rows in lapse_bins(genuine):
-        trend = model.trend(model.fit, rows["lapse_years"].to_numpy()) if model else None
-        for point in points:
+    for span, rows in lapse_bins(inputs.genuine):
+        trend = line.trend(rows["lapse_years"].to_numpy()) if line else None
+        for point in inputs.usable_points:
             expected = trend.fnmr(point.threshold).mean() if trend else np.nan
             observed = point.fnmr(rows).named("fnmr")
             records.append({"fmr": point.fmr, **span, **observed, "model_fnmr": expected})
     return pd.DataFrame(records)
 
 
-@dataclass(frozen=True)
-class Tradeoff:
-    """The DET curve as `threshold`, `fmr` and `fnmr`, and where the two rates are closest."""
-
-    curve: pd.DataFrame
-    eer: float
-    eer_threshold: float
-
-
-def tradeoff(scores: pd.Series, impostors: Impostors) -> Tradeoff:
+def det_curve(scores: pd.Series, impostors: Impostors) -> tuple[pd.DataFrame, float]:
+    """The DET curve as `threshold`, `fmr` and `fnmr`, and the equal error rate."""
     genuine, tail = np.sort(scores), impostors.tail.tally.scores
     rarest = tail[-np.geomspace(len(tail), 1, 200).astype(int)]
     thresholds = np.unique(np.concatenate([genuine, impostors.sample.scores, rarest]))
@@ -47,67 +60,74 @@ def tradeoff(scores: pd.Series, impostors: Impostors) -> Tradeoff:
     equal = np.abs(fmr - fnmr).argmin()
     shown = np.unique(np.searchsorted(-fmr, -np.geomspace(1, 1 / impostors.pairs, 300)))
     curve = pd.DataFrame({"threshold": thresholds, "fmr": fmr, "fnmr": fnmr})
-    eer = float(fmr[equal] + fnmr[equal]) / 2
-    return Tradeoff(curve.iloc[shown[shown < len(curve)]], eer, float(thresholds[equal]))
+    curve = curve.iloc[shown[shown < len(curve)]].reset_index(drop=True)
+    return curve, float(fmr[equal] + fnmr[equal]) / 2
 
 
-def quality_correlations(genuine: pd.DataFrame, resamples: Resamples) -> pd.DataFrame:
+def quality_correlations(inputs: Inputs) -> pd.DataFrame:
     """Pearson's correlation of the score with each image's quality."""
     records = []
     for image in ("enroll", "probe"):
-        rows = genuine.reindex(columns=["subject", "score", f"{image}_quality"]).dropna()
+        rows = inputs.genuine.reindex(columns=["subject", "score", f"{image}_quality"]).dropna()
         if rows.nunique().min() > 1:
             x, y = (column - column.mean() for column in rows.iloc[:, 1:].to_numpy(float).T)
             moments = np.column_stack([np.ones(len(x)), x, y, x * x, y * y, x * y])
-            sums = np.vstack([moments.sum(axis=0), resamples.totals(rows["subject"], moments)])
-            n, sx, sy, sxx, syy, sxy = sums.T
+            resampled = inputs.resamples.totals(rows["subject"], moments)
+            n, sx, sy, sxx, syy, sxy = np.vstack([moments.sum(axis=0), resampled]).T
             with np.errstate(invalid="ignore", divide="ignore"):
                 r = (n * sxy - sx * sy) / np.sqrt((n * sxx - sx**2) * (n * syy - sy**2))
             records.append({"image": image, **estimate(r[0], r[1:]).named("correlation")})
     return pd.DataFrame(records)
 
 
-def large_groups(
-    table: pd.DataFrame, attribute: str, min_group: int
-) -> list[tuple[str, pd.DataFrame]]:
-    """Each level with its rows, if it is large enough that its figures point to nobody."""
-    groups = table.groupby(attribute)
-    return [(level, rows) for level, rows in groups if rows["subject"].nunique() >= min_group]
+def large_groups(table: pd.DataFrame, min_group: int) -> list[tuple[str, str, pd.DataFrame]]:
+    """Each attribute and level with its rows, if it is so large that its figures point to nobody."""
+    return [
+        (attribute, str(level), rows)
+        for attribute in table.columns.intersection(GROUPS)
+        for level, rows in table.groupby(attribute)
+        if rows["subject"].nunique() >= min_group
+    ]
 
 
-def group_errors(
-    genuine: pd.DataFrame,
-    points: list[OperatingPoint],
-    impostors: Impostors | None,
-    settings: Analysis,
-    resamples: Resamples,
-) -> pd.DataFrame:
-    """A row per group and FMR. Years come from B_T fitted to the group alone."""
-    records = []
-    for attribute in genuine.columns.intersection(GROUPS) if points else []:
-        for group, rows in large_groups(genuine, attribute, settings.min_group):
-            subjects, model = rows["subject"].nunique(), None
-            if "lapse_years" in rows:
-                with suppress(FaceageError):
-                    model = Model.of(rows.assign(lapse=rows["lapse_years"]), "lapse", resamples)
-            for point in points:
-                within = Estimate()
-                if impostors and impostors.subjects is not None:
-                    tail = impostors.groups.get((attribute, str(group)))
-                    within = (
-                        group_fmr(tail, point, impostors.subjects, resamples) if tail else within
-                    )
-                record = {"attribute": attribute, "group": group, "subjects": subjects}
-                record |= {"fmr": point.fmr} | within.named("group_fmr")
-                record |= point.fnmr(rows).named("fnmr")
-                record |= years_columns(
-                    "tolerated", model.tolerated(point, COVERAGES[-1]) if model else None
-                )
-                record |= years_columns(
-                    "reenrollment", model.reenrollment(point, settings.max_fnmr) if model else None
-                )
-                records.append(record)
+def group_errors(inputs: Inputs) -> pd.DataFrame:
+    """A row per group and FMR, at the shared threshold. Years are of B_T fitted to the group."""
+    records, settings = [], inputs.settings
+    groups = large_groups(inputs.genuine, settings.min_group) if inputs.usable_points else []
+    for attribute, group, rows in groups:
+        fit = None
+        if "lapse_years" in rows:
+            with suppress(FaceageError):
+                fit = Fit.of(rows.assign(lapse=rows["lapse_years"]), "lapse", inputs.resamples)
+        for point in inputs.usable_points:
+            label = {"attribute": attribute, "group": group, "subjects": rows["subject"].nunique()}
+            records.append(
+                {
+                    **label,
+                    "fmr": point.fmr,
+                    **_own_fmr(inputs, (attribute, group), point).named("group_fmr"),
+                    **point.fnmr(rows).named("fnmr"),
+                    **_group_years(fit, point, settings.max_fnmr),
+                }
+            )
     return pd.DataFrame(records)
+
+
+def _own_fmr(inputs: Inputs, group: tuple[str, str], point: OperatingPoint) -> Estimate:
+    impostors = inputs.impostors
+    if not impostors or impostors.subjects is None or group not in impostors.groups:
+        return Estimate()
+    return group_fmr(impostors.groups[group], point, impostors.subjects, inputs.resamples)
+
+
+def _group_years(fit: Fit | None, point: OperatingPoint, max_fnmr: float) -> dict[str, object]:
+    if fit is None:
+        unknown = {"tolerated_status": None, **Estimate().named("reenrollment")}
+        return {**Estimate().named("tolerated"), **unknown, "reenrollment_status": None}
+    widest, longest = COVERAGES[-1], fit.longest_lapse
+    tolerated = Period.of(point.fmr, widest, fit.tolerated(point, widest), longest)
+    period = Period.of(point.fmr, max_fnmr, fit.reenrollment(point, max_fnmr), longest)
+    return {**tolerated.named("tolerated"), **period.named("reenrollment")}
 
 
 def disparities(groups: pd.DataFrame) -> pd.DataFrame:
@@ -116,14 +136,16 @@ def disparities(groups: pd.DataFrame) -> pd.DataFrame:
     `max_over_geomean` is 1 and `gini` is 0 for equal rates. A rate of zero leaves the first
     undefined.
     """
+    if groups.empty:
+        return pd.DataFrame()
     records = []
-    for (attribute, fmr), rows in (
-        groups.groupby(["attribute", "fmr"], sort=False) if len(groups) else []
-    ):
+    for (attribute, fmr), rows in groups.groupby(["attribute", "fmr"], sort=False):
         for rate, column in (("FMR", "group_fmr"), ("FNMR", "fnmr")):
-            if (n := len(x := rows[column].dropna().to_numpy())) > 1:
-                ratio = x.max() / np.exp(np.log(x).mean()) if x.all() else np.nan
-                gini = np.abs(x[:, None] - x).sum() / (2 * (n - 1) * x.sum()) if x.any() else 0.0
+            rates = rows[column].dropna().to_numpy()
+            if len(rates) > 1:
+                ratio = rates.max() / np.exp(np.log(rates).mean()) if rates.all() else np.nan
+                gaps = np.abs(rates[:, None] - rates).sum()
+                gini = gaps / (2 * (len(rates) - 1) * rates.sum()) if rates.any() else 0.0
                 summary = {"rate": rate, "max_over_geomean": ratio, "gini": gini}
                 records.append({"attribute": attribute, "fmr": fmr, **summary})
     return pd.DataFrame(records)
@@ -131,73 +153,63 @@ def disparities(groups: pd.DataFrame) -> pd.DataFrame:
 
 def failures_to_acquire(attempts: pd.DataFrame, min_group: int) -> pd.DataFrame:
     """The share of attempts that `failed`: in all, by group and by lapse."""
-    parts = [({"by": "all", "group": "all"}, attempts)]
-    for attribute in attempts.columns.intersection(GROUPS):
-        for group, rows in large_groups(attempts, attribute, min_group):
-            parts.append(({"by": attribute, "group": group}, rows))
+    parts = [("all", "all", attempts), *large_groups(attempts, min_group)]
     for span, rows in lapse_bins(attempts):
-        parts.append(
-            ({"by": "lapse", "group": "{lapse_from:g} to {lapse_to:g}".format(**span)}, rows)
-        )
+        parts.append(("lapse", "{lapse_from:g} to {lapse_to:g}".format(**span), rows))
     return pd.DataFrame(
-        label
-        | {"attempts": len(rows), "failed": int(rows["failed"].sum())}
+        {"by": by, "group": group, "attempts": len(rows), "failed": int(rows["failed"].sum())}
         | subject_rate(rows["failed"], rows["subject"]).named("rate")
-        for label, rows in parts
+        for by, group, rows in parts
     )
-
-
-MOST_RANKS = 50
 
 
 @dataclass(frozen=True)
 class Identification:
-    """FPIR is measured by searching each probe with its mate taken out of the gallery.
+    """How well each probe finds its subject among the enrollment images.
 
-    A mated search fails, and counts toward FNIR, unless the mate is first and reaches the
-    threshold. The threshold is NaN if there are too few probes for the FPIR.
+    The FPIR is measured by searching each probe with its mate taken out of the gallery.
     """
 
     gallery: int
     fpir: float
-    threshold: float
-    overall: dict[str, float]
-    cmc: pd.DataFrame
-    by_lapse: pd.DataFrame
+    threshold: float  # NaN if there are too few probes for the FPIR
+    rank_1: Estimate  # the share of searches whose mate comes first
+    fnir: Estimate  # the share whose mate is not both first and at the threshold
+    cmc: pd.DataFrame = field(repr=False)
+    by_lapse: pd.DataFrame = field(repr=False)
 
 
-def identify(genuine: pd.DataFrame, fpir: float, resamples: Resamples) -> Identification:
+def identify(inputs: Inputs) -> Identification:
     """From the genuine table's `rank` and `best_impostor`."""
-    found = ScoreCounts.of(genuine["best_impostor"].to_numpy()).threshold(fpir)
-    threshold, replicates = (
-        np.nan if found is None else found,
-        _thresholds(genuine, fpir, resamples),
-    )
+    genuine, fpir = inputs.genuine, inputs.settings.fpir
+    threshold = ScoreCounts.of(genuine["best_impostor"].to_numpy()).threshold(fpir)
+    replicates = _search_thresholds(genuine, fpir, inputs.resamples)
 
-    def rates(rows: pd.DataFrame) -> dict[str, float]:
-        first = rows["rank"] == 1
-        fnir = rejection_rate(
-            rows["score"].where(first, -np.inf), rows["subject"], threshold, replicates
-        )
-        values = subject_rate(first, rows["subject"]).named("rank_1") | fnir.named("fnir")
-        return values | (dict.fromkeys(fnir.named("fnir"), np.nan) if found is None else {})
+    def rates(rows: pd.DataFrame) -> tuple[Estimate, Estimate]:
+        first, fnir = rows["rank"] == 1, Estimate()
+        if threshold is not None:
+            scores = rows["score"].where(first, -np.inf)
+            fnir = rejection_rate(scores, rows["subject"], threshold, replicates)
+        return subject_rate(first, rows["subject"]), fnir
 
-    gallery = (
-        int(genuine["gallery"].max()) if "gallery" in genuine else genuine["subject"].nunique()
-    )
-    numbers = pd.Series(pd.factorize(genuine["subject"])[0])
-    cmc = [
+    numbers = pd.Series(pd.factorize(genuine["subject"])[0])  # which are quicker to group by
+    gallery = int(genuine["gallery"].max()) if "gallery" in genuine else numbers.nunique()
+    cmc = pd.DataFrame(
         {"rank": rank, **subject_rate(genuine["rank"] <= rank, numbers).named("rate")}
         for rank in range(1, min(gallery, MOST_RANKS) + 1)
-    ]
-    curve = pd.DataFrame(cmc)
-    curve["rate_low"] = curve["rate_low"].cummax()  # a bound for one rank holds for all later ones
-    by_lapse = pd.DataFrame([span | rates(rows) for span, rows in lapse_bins(genuine)])
-    return Identification(gallery, fpir, threshold, rates(genuine), curve, by_lapse)
+    )
+    cmc["rate_low"] = cmc["rate_low"].cummax()  # a bound for one rank holds for all later ones
+    by_lapse = []
+    for span, rows in lapse_bins(genuine):
+        rank_1, fnir = rates(rows)
+        by_lapse.append(span | rank_1.named("rank_1") | fnir.named("fnir"))
+    level = np.nan if threshold is None else threshold
+    return Identification(gallery, fpir, level, *rates(genuine), cmc, pd.DataFrame(by_lapse))
 
 
-def _thresholds(genuine: pd.DataFrame, fpir: float, resamples: Resamples) -> np.ndarray:
+def _search_thresholds(genuine: pd.DataFrame, fpir: float, resamples: Resamples) -> np.ndarray:
     """The threshold in each replicate, which resamples the probes and keeps the gallery."""
+    # No replicate's threshold lies four times as deep as the observed one.
     top = genuine.nlargest(int(4 * fpir * len(genuine)) + 100, "best_impostor")
     searches = resamples.totals(genuine["subject"], np.ones((len(genuine), 1)))
     accepted = (resamples.of(top["subject"]).cumsum(axis=1) <= fpir * searches).sum(axis=1)

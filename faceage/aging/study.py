@@ -1,151 +1,212 @@
-"""The whole analysis of one genuine-score table."""
+"""Compute an aging study from scores. Nothing here writes or draws."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from faceage.aging.models import RANDOM, RANDOM_WITH_QUALITY, Diagnostics, Model, diagnose
-from faceage.aging.rates import (
-    Identification,
-    Tradeoff,
-    disparities,
-    failures_to_acquire,
-    fnmr_by_lapse,
-    group_errors,
-    identify,
-    quality_correlations,
-    tradeoff,
-)
-from faceage.aging.settings import FORMULAS, Analysis
-from faceage.errors import FaceageError, require
+from faceage.aging import answer, rates
+from faceage.aging.fits import Diagnostics
+from faceage.aging.inputs import FORMULAS, Analysis, Inputs
+from faceage.aging.models import Model
+from faceage.aging.result import Provenance, Study
+from faceage.errors import Caution, FaceageError, require
+from faceage.matchers.contract import Card
 from faceage.progress import working
-from faceage.scores.impostors import Impostors
-from faceage.stats.bootstrap import Resamples
-from faceage.stats.design import variables
-from faceage.stats.rates import OperatingPoint, operating_point
+from faceage.results import Run
+from faceage.scores.impostors import summarize
+from faceage.scores.supplied import read_scores
+from faceage.settings import describe
+from faceage.tables import Reading
 
-Thresholds = Impostors | dict[float, float] | None  # or a threshold for each FMR, or nothing
-
-
-@dataclass(frozen=True)
-class Study:
-    """All that the scores allow. A table is empty, and a part None, where they do not."""
-
-    genuine: pd.DataFrame
-    impostors: Impostors | None
-    settings: Analysis
-    points: list[OperatingPoint]
-    models: dict[str, Model]
-    skipped: dict[str, str]  # why each other model was not fitted
-    diagnostics: Diagnostics | None
-    by_lapse: pd.DataFrame
-    groups: pd.DataFrame
-    disparities: pd.DataFrame
-    failures: pd.DataFrame
-    correlations: pd.DataFrame
-    tradeoff: Tradeoff | None
-    identification: Identification | None
-
-    @property
-    def usable_points(self) -> list[OperatingPoint]:
-        """The operating points that have a threshold. The first leads the report."""
-        return [point for point in self.points if point.exists]
-
-    @cached_property
-    def operating_points(self) -> pd.DataFrame:
-        return pd.DataFrame([point.summary(self.genuine) for point in self.points])
-
-    @cached_property
-    def summaries(self) -> dict[str, dict[str, Any]]:
-        """Each model's entry in `results.json`."""
-        summaries: dict[str, dict[str, Any]] = {}
-        for name, model in self.models.items():
-            summary = summaries[name] = model.summary(self.points, self.settings.max_fnmr)
-            if "B_T" in summaries and summary["genuine"] == summaries["B_T"]["genuine"]:
-                baseline = summaries["B_T"]["aic"]
-            else:
-                baseline = model.aic_of_lapse_alone()
-            summary["aic_minus_B_T"] = summary["aic"] - baseline
-        return summaries
-
-
-def resamples_for(
-    runs: list[tuple[pd.DataFrame, Thresholds]], replicates: int, seed: int
-) -> Resamples:
-    """Replicates of everyone who has a genuine or an impostor score in any of the runs."""
-    require(seed >= 0, "seed cannot be negative.")
-    subjects = [pd.Index(genuine["subject"].unique()) for genuine, _ in runs]
-    subjects += [i.subjects for _, i in runs if isinstance(i, Impostors) and i.subjects is not None]
-    return Resamples.draw(subjects[0].append(subjects[1:]), replicates, seed)
+Scores = pd.DataFrame | str | PathLike[str]
+Thresholds = float | list[float] | dict[float, float]
+UNNAMED = "the matcher"
 
 
 def study(
-    genuine: pd.DataFrame,
-    impostors: Thresholds,
-    settings: Analysis,
-    seed: int = 0,
-    attempts: pd.DataFrame | None = None,
+    scores: Scores | Study,
+    impostors: Scores | None = None,
+    thresholds: Thresholds | None = None,
+    analysis: Analysis = Analysis(),
     *,
-    resamples: Resamples | None = None,
-    by_group: bool = True,
+    distance: bool = False,
+    failure_score: float | None = None,
+    format: str = "auto",
+    data: Reading = Reading(),
+    name: str = UNNAMED,
+    seed: int = 0,
 ) -> Study:
-    """Analyze genuine scores. `attempts` has `subject` and `failed` for all that was tried."""
+    """Study how genuine scores fall with time. It is `analyze`, but writes and draws nothing.
+
+    Args:
+        scores: A DataFrame or a file with `subject`, `lapse_years` and `score`. Or a `Study` or its
+            run folder, to be analyzed again with the settings that `analysis` was given.
+        impostors, thresholds, analysis, distance, failure_score, format, data, name, seed: As in
+            `analyze`.
+
+    Returns:
+        The study, which can predict, plot and be saved.
+
+    Example:
+        >>> study = faceage.study(scores, impostors)
+        >>> print(study.headline)
+        At a false match rate of 0.1%, the matcher rejects under 5% of genuine attempts for ...
+        >>> lenient = faceage.study(study, analysis=faceage.Analysis(max_fnmr=0.2))
+        >>> lenient.reenrollment.years.value > study.reenrollment.years.value
+        True
+    """
+    require(impostors is None or thresholds is None, "Give impostors or thresholds, not both.")
+    if not isinstance(scores, pd.DataFrame | Study) and Path(scores).expanduser().is_dir():
+        run: Run[Study] = Run(scores)
+        require(isinstance(run.result, Study), f"{run.folder} is not a run of evaluate or analyze.")
+        scores, analysis = run.result, analysis.over(run.config["analysis"])
+    if isinstance(scores, Study):
+        require(impostors is None and not distance, "A finished study has its own impostors and scale.")
+        return _again(scores, thresholds, analysis, name, seed)
+
+    supplied = read_scores(
+        scores,
+        impostors,
+        format=format,
+        distance=distance,
+        failure_score=failure_score,
+        reading=data,
+        use_own_impostors=thresholds is None,
+    )
+    attempts = supplied.attempts.assign(failed=supplied.attempts["score"].isna())
+    genuine, summary = supplied.attempts.dropna(subset="score", ignore_index=True), None
+    if supplied.impostors:
+        summary = summarize(supplied.impostors, max(analysis.fmr), genuine)
+        if analysis.identification and "rank" not in genuine:
+            genuine = genuine.join(supplied.impostors.search(genuine))
+    given = _given_thresholds(thresholds, analysis, distance)
+
+    failed, cautions, methods = int(attempts["failed"].sum()), list(supplied.cautions), []
+    if distance:
+        methods.append("The scores were distances, and were negated.")
+        negated = "Distances are negated throughout, so higher is more alike."
+        cautions.append(Caution("negated_distances", negated))
+    provenance = Provenance(
+        matcher=Card(name),
+        names_subjects=supplied.names_subjects,
+        failed={"no score": failed} if failed else {},
+        methods=methods,
+        cautions=cautions,
+    )
+    result = compute(Inputs(genuine, summary, given, analysis, seed, attempts), provenance)
+    _refuse_reversed(result, distance)
+    return result
+
+
+def compute(inputs: Inputs, provenance: Provenance, *, by_group: bool = True) -> Study:
+    """Fit every model and count every rate that the inputs allow."""
+    genuine, settings = inputs.genuine, inputs.settings
     require(
         len(genuine) < 3 or genuine["score"].nunique() > 1,
         "There is nothing to study: all genuine scores are equal. Check the matcher or the score "
         "column.",
     )
-    resamples = resamples or resamples_for([(genuine, impostors)], settings.bootstrap, seed)
-    if isinstance(impostors, Impostors):
-        points = [operating_point(fmr, impostors, resamples) for fmr in settings.fmr]
-    else:
-        points = [OperatingPoint(*given) for given in (impostors or {}).items()]
-        impostors = None
-    usable = [point for point in points if point.exists]
-
+    operating_points, models, skipped = rates.operating_points(inputs), {}, {}
     with working("Fitting models"):
-        models, skipped = _fit_models(genuine, settings, resamples)
-        groups = group_errors(genuine, usable if by_group else [], impostors, settings, resamples)
+        for name in FORMULAS | settings.models:
+            try:
+                models[name] = Model.of(inputs, name)
+            except FaceageError as reason:
+                skipped[name] = str(reason)
+        groups = rates.group_errors(inputs) if by_group else pd.DataFrame()
+
+    line = inputs.fit("B_T") if "B_T" in models else None
+    det, eer, failures = pd.DataFrame(), np.nan, pd.DataFrame()
+    if inputs.impostors:
+        det, eer = rates.det_curve(genuine["score"], inputs.impostors)
+    if inputs.attempts is not None:
+        failures = rates.failures_to_acquire(inputs.attempts, settings.min_group)
     searched = settings.identification and {"rank", "best_impostor"} <= set(genuine)
-    return Study(
-        genuine,
-        impostors,
-        settings,
-        points,
-        models,
-        skipped,
-        diagnose(models["B_T"]) if "B_T" in models else None,
-        fnmr_by_lapse(genuine, usable, models.get("B_T")),
-        groups,
-        disparities(groups),
-        pd.DataFrame() if attempts is None else failures_to_acquire(attempts, settings.min_group),
-        quality_correlations(genuine, resamples),
-        tradeoff(genuine["score"], impostors) if impostors else None,
-        identify(genuine, settings.fpir, resamples) if searched else None,
+    result = Study(
+        inputs=inputs,
+        provenance=provenance,
+        models=models,
+        skipped_models=skipped,
+        diagnostics=Diagnostics.of(line) if line else None,
+        operating_points=operating_points,
+        fnmr_by_lapse=rates.fnmr_by_lapse(inputs, line),
+        det=det,
+        eer=eer,
+        groups=groups,
+        disparities=rates.disparities(groups),
+        failures_to_acquire=failures,
+        quality_correlations=rates.quality_correlations(inputs),
+        identification=rates.identify(inputs) if searched else None,
     )
+    cautions = [*provenance.cautions, *answer.cautions(result)]
+    return replace(result, headline=answer.headline(result), cautions=cautions)
 
 
-def _fit_models(
-    genuine: pd.DataFrame, settings: Analysis, resamples: Resamples
-) -> tuple[dict[str, Model], dict[str, str]]:
-    formulas = FORMULAS | settings.models
-    if "lapse_years" not in genuine:
-        return {}, dict.fromkeys(
-            formulas,
-            "the scores carry no lapse, date or age (a table's own column is named with "
-            "data.columns.lapse_years)",
+def _again(
+    earlier: Study, thresholds: Thresholds | None, analysis: Analysis, name: str, seed: int
+) -> Study:
+    """Analyze a finished study's scores with other settings, as far as its impostors allow."""
+    inputs, provenance = earlier.inputs, earlier.provenance
+    settings = analysis.over(describe(inputs.settings))
+    if thresholds is not None:
+        given = _given_thresholds(thresholds, settings, distance=False)
+        inputs = replace(inputs, impostors=None, thresholds=given, exact=None)
+    elif inputs.impostors:
+        inputs = inputs.with_impostors_for(settings.fmr)
+    elif settings.fmr != inputs.settings.fmr:
+        require(
+            set(settings.fmr) <= set(inputs.thresholds),
+            f"The study has no impostors, and thresholds only for FMR {list(inputs.thresholds)}.",
         )
-    table, models, skipped = variables(genuine), {}, {}
-    for name, formula in formulas.items():
-        random = (
-            RANDOM_WITH_QUALITY if name == "Q_T" and settings.quality_random_effects else RANDOM
-        )
-        try:
-            models[name] = Model.of(
-                table, formula, resamples, random=random, min_group=settings.min_group
-            )
-        except FaceageError as reason:
-            skipped[name] = str(reason)
-    return models, skipped
+        inputs = replace(inputs, thresholds={fmr: inputs.thresholds[fmr] for fmr in settings.fmr})
+    if name != UNNAMED:
+        provenance = replace(provenance, matcher=replace(provenance.matcher, name=name))
+    return compute(replace(inputs, settings=settings, seed=seed), provenance)
+
+
+def _given_thresholds(
+    given: Thresholds | None, analysis: Analysis, distance: bool
+) -> dict[float, float]:
+    """The user's threshold for each FMR, on the scale where higher is more alike."""
+    if given is None:
+        return {}
+    advice = (
+        f"Give a threshold for each of analysis.fmr={analysis.fmr}, as in thresholds=[0.5,0.6], or "
+        "name the FMRs, as in thresholds={0.001:0.5}."
+    )
+    try:
+        if not isinstance(given, dict):
+            given = dict(zip(analysis.fmr, np.ravel(given), strict=True))
+        thresholds = {float(fmr): float(t) * (-1 if distance else 1) for fmr, t in given.items()}
+    except (ValueError, TypeError) as error:
+        raise FaceageError(advice) from error
+    valid = all(0 < fmr < 1 and np.isfinite(t) for fmr, t in thresholds.items())
+    require(thresholds and valid, advice)
+    require(
+        np.all(np.diff([thresholds[fmr] for fmr in sorted(thresholds)]) <= 0),
+        "A lower FMR needs a stricter threshold, and these are the other way round. "
+        f"{_reversal_advice(distance)}",
+    )
+    return thresholds
+
+
+def _refuse_reversed(result: Study, distance: bool) -> None:
+    median, inputs = result.genuine["score"].median(), result.inputs
+    if inputs.impostors:
+        sample = inputs.impostors.sample
+        is_reversed = int(sample.count(np.nextafter(median, np.inf))) > 0.5 * sample.total
+        cause = "impostors look more alike than genuine pairs"
+    else:
+        rising = "B_T" in result.models and result.models["B_T"].slope.value > 0
+        is_reversed = rising and median < min(inputs.thresholds.values(), default=-np.inf)
+        cause = "most genuine pairs fail, and they look more alike as time passes"
+    require(not is_reversed, f"The scores look reversed: {cause}. {_reversal_advice(distance)}")
+
+
+def _reversal_advice(distance: bool) -> str:
+    if distance:
+        return "If higher means more alike, leave out distance=true."
+    return "If they are distances, pass distance=true."

@@ -1,0 +1,164 @@
+"""What an aging study starts from: its settings and its scores, and what is fitted to them."""
+
+import inspect
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Annotated, Any, Self
+
+import pandas as pd
+from pydantic import Field
+
+from faceage.aging.fits import RANDOM, RANDOM_WITH_QUALITY, Fit
+from faceage.errors import FaceageError, require
+from faceage.results import Record
+from faceage.scores.impostors import Impostors
+from faceage.settings import Rate, settings
+from faceage.stats.bootstrap import Resamples
+from faceage.stats.design import variables
+from faceage.stats.formulas import parse
+from faceage.stats.rates import OperatingPoint, operating_point
+
+FORMULAS = {
+    "B_T": "lapse",
+    "C_GR": "lapse * (gender + race)",
+    "Q_T": "lapse * enroll_quality * probe_quality",
+    "A_T": "lapse * center(enroll_age)",
+}
+COVERAGES = (0.95, 0.99)  # of the bands of subjects' trends
+
+
+class _RemembersGiven:
+    def __new__(cls, *values: Any, **named: Any) -> Self:
+        instance = super().__new__(cls)
+        positional = list(inspect.signature(cls).parameters)[: len(values)]
+        vars(instance)["_given"] = [*positional, *named]
+        return instance
+
+
+@settings("analysis")
+class Analysis(_RemembersGiven):
+    """What to ask of the scores.
+
+    Args:
+        fmr: The false match rates to set thresholds for; 0.1% is 0.001. The first leads the report.
+        max_fnmr: The share of genuine attempts rejected that ends the re-enrollment period.
+        fpir: The false positive identification rate at which searches are judged.
+        bootstrap: How many times to resample the subjects, or 0 for no bootstrap intervals.
+        min_group: The fewest subjects that a group needs to have any figure.
+        models: More mixed models, each as NAME: FORMULA.
+        quality_random_effects: Give Q_T the random effects of Deb et al.'s Equation 4.
+        identification: Search each probe against the gallery of enrollment images.
+
+    Example:
+        >>> curved = faceage.Analysis(bootstrap=0, models={"curved": "lapse + I(lapse**2)"})
+        >>> list(faceage.study(scores, analysis=curved).models)
+        ['B_T', 'curved']
+    """
+
+    fmr: list[float] = field(default_factory=lambda: [1e-3, 1e-4])
+    max_fnmr: Rate = 0.05
+    fpir: Rate = 0.01
+    bootstrap: Annotated[int, Field(ge=0, le=100_000)] = 1000
+    min_group: int = 5
+    models: dict[str, str] = field(default_factory=dict)
+    quality_random_effects: bool = False
+    identification: bool = True
+
+    def __post_init__(self) -> None:
+        require(
+            self.fmr and len(set(self.fmr)) == len(self.fmr) and 0 < min(self.fmr) <= max(self.fmr) < 1,
+            "analysis.fmr must list different rates between 0 and 1: 0.1% is written 0.001.",
+        )
+        require(self.bootstrap != 1, "analysis.bootstrap must be at least 2, or 0 for none.")
+        for name, formula in self.models.items():
+            parse(formula)
+            require(name not in FORMULAS, f"analysis.models.{name} is built in. Use another name.")
+            require(name.isidentifier(), f"A model's name is letters, digits and _, not {name!r}.")
+
+    def given(self) -> list[str]:
+        """The names of the settings that were passed, and not left at their defaults."""
+        return vars(self)["_given"]
+
+    def over(self, saved: Record) -> "Analysis":
+        """A saved run's settings, with those that were passed here in their place."""
+        values = {field.name: saved[field.name] for field in fields(self) if field.name in saved}
+        values |= {name: getattr(self, name) for name in self.given()}
+        if self.models:
+            values["models"] = saved["models"] | self.models
+        try:
+            return Analysis(**values)
+        except FaceageError as error:
+            raise FaceageError(
+                f"The saved run's settings cannot be used. {error} Give that key here to overrule "
+                "it, or analysis.models={} to leave out the run's own models."
+            ) from error
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """A study's scores and settings. What follows from them is computed when first needed.
+
+    Args:
+        genuine: The genuine-score table.
+        impostors: The impostor scores, if there are any.
+        thresholds: Or else a given threshold for each FMR, if there are any.
+        attempts: `subject`, `failed`, the lapse and the groups of everything that was tried.
+        subjects: Those to resample, if more than have scores here.
+        exact_fmrs: If the impostors were read from a run folder, the FMRs they are exact for.
+    """
+
+    genuine: pd.DataFrame
+    impostors: Impostors | None = None
+    thresholds: dict[float, float] = field(default_factory=dict)
+    settings: Analysis = Analysis()
+    seed: int = 0
+    attempts: pd.DataFrame | None = None
+    subjects: pd.Index | None = None
+    exact_fmrs: list[float] | None = None
+    _fits: dict[str, Fit] = field(default_factory=dict, init=False)
+
+    def everyone(self) -> pd.Index:
+        """The subjects who have a genuine or an impostor score."""
+        subjects = pd.Index(self.genuine["subject"].unique())
+        if self.impostors and self.impostors.subjects is not None:
+            return subjects.union(self.impostors.subjects)
+        return subjects
+
+    @cached_property
+    def resamples(self) -> Resamples:
+        """The bootstrap replicates that all of the study's intervals share."""
+        require(self.seed >= 0, "seed cannot be negative.")
+        subjects = self.everyone() if self.subjects is None else self.subjects
+        return Resamples.draw(subjects, self.settings.bootstrap, self.seed)
+
+    @cached_property
+    def points(self) -> list[OperatingPoint]:
+        """The operating point for each FMR."""
+        if self.impostors:
+            return [operating_point(fmr, self.impostors, self.resamples) for fmr in self.settings.fmr]
+        return [OperatingPoint(fmr, threshold) for fmr, threshold in self.thresholds.items()]
+
+    @property
+    def usable_points(self) -> list[OperatingPoint]:
+        """The operating points that have a threshold. The first leads the report."""
+        return [point for point in self.points if point.exists]
+
+    def fit(self, name: str) -> Fit:
+        """The mixed model of this name. Raises `FaceageError` with the reason if there is none."""
+        require(
+            "lapse_years" in self.genuine,
+            "the scores carry no lapse, date or age (a table's own column is named with "
+            "data.columns.lapse_years)",
+        )
+        formulas = FORMULAS | self.settings.models
+        require(name in formulas, f"The formula of model {name} is not one that faceage evaluates.")
+        if name not in self._fits:
+            with_quality = name == "Q_T" and self.settings.quality_random_effects
+            self._fits[name] = Fit.of(
+                variables(self.genuine),
+                formulas[name],
+                self.resamples,
+                random=RANDOM_WITH_QUALITY if with_quality else RANDOM,
+                min_group=self.settings.min_group,
+            )
+        return self._fits[name]
