@@ -1,105 +1,185 @@
-"""Say, for the report, how a study's images became scores."""
+"""The steps from a data set's templates to a study: select, score, and say how it was done."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from faceage.datasets.dataset import EYES, fault_table
-from faceage.datasets.protocols import Protocol, Selection
+from faceage.aging.inputs import Analysis, Inputs
+from faceage.aging.result import Provenance
+from faceage.datasets.dataset import EYES, GROUPS, Dataset, Status, fault_table, with_statuses
+from faceage.datasets.protocols import Protocol, Selection, require_time
+from faceage.datasets.statistics import statistics
+from faceage.errors import Caution, require
 from faceage.extraction.acquisition import LANDMARKS, Acquired
 from faceage.extraction.extractor import Extractor
 from faceage.faces.crop import Crop
-from faceage.matchers.contract import Card, ImageMatcher
+from faceage.faces.decode import explain_failures
+from faceage.matchers.contract import ImageMatcher
+from faceage.page.blocks import inert
 from faceage.page.numbers import plural
 from faceage.quality.measures import DESCRIPTIONS
-from faceage.results import Report
+from faceage.scores.genuine import genuine_table, likely_mislabeled, pair_rows, search
+from faceage.scores.impostors import summarize
+from faceage.scores.pairs import AllPairs
+from faceage.scores.scorer import Scorer, scorer
+
+PORTRAIT = Crop(112, 132, "box", margin=28)
+MOST_EXPORTED = 50_000_000  # impostor pairs
+ROWS_AT_ONCE = 1 << 18
+
+
+def require_studiable(dataset: Dataset, protocol: Protocol) -> None:
+    """Refuse a data set that could give no study even if every image were usable."""
+    sound = Selection(dataset.images).without_faults(dataset.faults)
+    require_time(sound.images)
+    _require_subjects(protocol.select(sound))
+
+
+def _require_subjects(selection: Selection, advice: str = "") -> None:
+    subjects, removed = selection.images["subject"].nunique(), selection.removed_lines()
+    problem = f"A study needs at least 2 subjects, and {subjects} remained."
+    if removed:
+        problem += " Left out:"
+    require(subjects >= 2, "\n".join([problem, *removed, advice]).strip())
 
 
 @dataclass(frozen=True)
-class Context:
-    """Only `matcher` and `data` are known of a vendor's scores."""
+class Cohort:
+    """The images that a protocol selects, in study order, and a way to score them."""
 
-    matcher: Card
-    data: str
-    synthetic: bool = False
-    names_subjects: bool = field(default=True, kw_only=True)  # or each score counts as a subject
-    images: pd.DataFrame | None = None  # those studied
-    selection: pd.DataFrame = field(default_factory=pd.DataFrame)  # what each rule removed
-    statuses: dict[str, int] = field(default_factory=dict)  # of the images or scores that failed
-    methods: list[str] = field(default_factory=list)  # sentences on how the scores were made
-    cautions: list[str] = field(default_factory=list)
-    photographs: Callable[[list[str]], np.ndarray] | None = None  # paths to crops, if to be shown
-    faults: pd.DataFrame | None = None  # a line for each fault of each manifest row
-    mislabeled: pd.DataFrame | None = None  # the images that are likely of someone else
+    acquired: Acquired
+    protocol: Protocol
+    selection: Selection
+    attempts: pd.DataFrame  # the images that would have been studied had none `failed`
+    scorer: Scorer
 
+    @classmethod
+    def select(cls, acquired: Acquired, protocol: Protocol, device: str) -> "Cohort":
+        """Leave out faulty rows, training subjects and unusable images, and apply the protocol."""
+        failed = acquired.images["status"] != Status.OK
+        offered = Selection(acquired.images).without_faults(acquired.faults)
+        if acquired.training.any():
+            offered = offered.without(acquired.training, "subject was set aside for training")
+        selection = protocol.select(offered.without(failed, "image is unusable"))
+        _require_subjects(selection, explain_failures(acquired.statuses))
+        tried = protocol.select(offered).images
+        groups = tried.groupby("subject")[tried.columns.intersection(GROUPS)].transform("first")
+        attempts = tried[["subject", "lapse_years"]].join(groups).assign(failed=failed)
+        templates = acquired.templates_of(selection.images.index)
+        scoring = scorer(acquired.matcher, templates, acquired.device or device)
+        return cls(acquired, protocol, selection, attempts, scoring)
 
-PORTRAIT = Crop(112, 132, "box", margin=28)
+    @property
+    def pairs(self) -> AllPairs:
+        """Every impostor pair."""
+        return AllPairs(self.selection.images["subject"], self.scorer)
 
+    def score(self, analysis: Analysis, seed: int) -> Inputs:
+        """Compare each enrollment with its probes, search the gallery, and count the impostors."""
+        images = self.selection.images
+        genuine = genuine_table(images, self.scorer)
+        if analysis.identification:
+            genuine = genuine.join(search(images["subject"], self.scorer))
+        impostors = summarize(self.pairs, max(analysis.fmr), genuine)
+        return Inputs(genuine, impostors, settings=analysis, seed=seed, attempts=self.attempts)
 
-def context_of(
-    extractor: Extractor,
-    acquired: Acquired,
-    selection: Selection,
-    protocol: Protocol,
-    report: Report,
-    suspects: pd.DataFrame | None = None,
-) -> Context:
-    dataset, images = extractor.dataset, selection.images
-    if not set(EYES) <= set(images):
-        found = acquired.table()
-        images = images.assign(**{eye: found[at] for eye, at in zip(EYES, LANDMARKS, strict=False)})
+    def provenance(self, extractor: Extractor, inputs: Inputs, show_faces: bool) -> Provenance:
+        """What the report says about the images and about how they became scores."""
+        assert inputs.impostors
+        acquired, dataset, images = self.acquired, extractor.dataset, self.selection.images
+        listing = acquired.table().assign(left_out=self.selection.reasons())
+        listing["status"] = with_statuses(listing["status"], acquired.faults)
+        listing["studied"] = listing["left_out"].isna()
+        detected_eyes = {eye: listing[name] for eye, name in zip(EYES, LANDMARKS, strict=False)}
+        with_eyes = images if set(EYES) <= set(images) else images.assign(**detected_eyes)
 
-    def photographs(paths: list[str]) -> np.ndarray:
-        rows = images.index[pd.Index(images["path"]).get_indexer(paths)]
-        return extractor.crops(PORTRAIT, rows)
+        def photographs(paths: list[str]) -> np.ndarray:
+            rows = images.index[pd.Index(images["path"]).get_indexer(paths)]
+            return extractor.crops(PORTRAIT, rows)
 
-    cautions = [*dataset.cautions(), *(fault.counted() for fault in acquired.faults)]
-    if trained := acquired.images["subject"][acquired.training].nunique():
-        cautions.append(
-            f"The study leaves out the {plural(trained, 'subject')} set aside for training."
+        not_failures = {Status.OK, *(fault.status for fault in acquired.faults)}
+        return Provenance(
+            matcher=acquired.matcher.card(),
+            data=dataset.name,
+            synthetic=dataset.synthetic,
+            images=len(images),
+            image_table=listing.reset_index(drop=True),
+            statistics=pd.Series(statistics(with_eyes)),
+            selection=self.selection.table(),
+            failed={k: n for k, n in acquired.statuses.items() if k not in not_failures},
+            methods=self._methods(extractor),
+            cautions=[*dataset.cautions(), *self._cautions()],
+            faults=fault_table(acquired.images, acquired.faults),
+            mislabeled=likely_mislabeled(images, self.scorer, inputs.genuine, inputs.impostors),
+            photographs=photographs if show_faces else None,
         )
-    if protocol.min_age and (unknown := images["age"].isna().sum()):
-        cautions.append(
-            f"The age is unknown in {plural(unknown, 'image')}, so children may be among them."
+
+    def require_exportable(self) -> None:
+        """Refuse a study that has too many pairs for `write_bob`."""
+        require(
+            self.pairs.pairs <= MOST_EXPORTED,
+            f"report.bob writes up to {MOST_EXPORTED:,} impostor pairs, and this study has "
+            f"{self.pairs.pairs:,}.",
         )
-    sound = {"ok", *(fault.status for fault in acquired.faults)}  # an exclusion is no failure
-    return Context(
-        acquired.matcher.card(),
-        dataset.name,
-        dataset.synthetic,
-        images,
-        selection.table(),
-        {status: number for status, number in acquired.statuses.items() if status not in sound},
-        _methods(extractor, acquired, protocol),
-        cautions,
-        photographs if report.faces else None,
-        fault_table(acquired.images, acquired.faults),
-        suspects,
-    )
 
+    def write_bob(self, genuine: pd.DataFrame, path: Path) -> None:
+        """Write every score in bob.bio's CSV format, with what is known of both its images."""
+        images = self.selection.images
+        known = images.reindex(columns=["subject", "path", "date", "age", *GROUPS])
+        known = known.dropna(axis=1, how="all").rename(columns={"subject": "subject_id", "path": "key"})
+        metadata = pa.Table.from_pandas(inert(known.astype("str")), preserve_index=False)
 
-def _methods(extractor: Extractor, acquired: Acquired, protocol: Protocol) -> list[str]:
-    rules = f"Each subject had at least {protocol.min_images} usable images"
-    if protocol.min_span_years:
-        rules += f" over at least {protocol.min_span_years:g} years"
-    if protocol.min_gap_months:
-        rules += f", {protocol.min_gap_months:g} or more months apart"
-    if protocol.min_age:
-        rules += f", none known to be taken before age {protocol.min_age:g}"
-    sentences = [f"{rules}."]
-    if isinstance(acquired.matcher, ImageMatcher) and not extractor.faces.cropped:
-        rest = "other " * (marked := extractor.faces.eyes == "manifest")
-        sentences += ["Faces were placed by the manifest's eye coordinates, where given."] * marked
-        sentences.append(f"MTCNN found the face nearest the center of each {rest}image.")
-    if isinstance(acquired.matcher, ImageMatcher):
-        sentences.append(acquired.matcher.input_form(extractor.faces.cropped))
-    name = acquired.matcher.card().name
-    sentences.append(
-        "A subject's earliest image was enrolled, and compared with each of their others using "
-        f"{name}."
-    )
-    if source := DESCRIPTIONS[acquired.quality.measure]:
-        sentences.append(f"Face quality came from {source}.")
-    return sentences
+        def rows(scores: np.ndarray, references: np.ndarray, probes: np.ndarray) -> pa.Table:
+            columns = {
+                f"{side}_{name}": metadata[name].take(positions)
+                for side, positions in (("probe", probes), ("bio_ref", references))
+                for name in metadata.column_names
+            }
+            return pa.table(columns | {"score": scores.astype(float)})
+
+        first = rows(genuine["score"].to_numpy(), *pair_rows(images["subject"]))
+        with naming_a_full_disk(path.parent):
+            path.parent.mkdir(exist_ok=True)
+            with csv.CSVWriter(path, first.schema) as file:
+                file.write_table(first)
+                for block in self.pairs.images_above(-np.inf):
+                    for start in range(0, len(block[0]), ROWS_AT_ONCE):
+                        file.write_table(rows(*(part[start : start + ROWS_AT_ONCE] for part in block)))
+
+    def _cautions(self) -> list[Caution]:
+        acquired = self.acquired
+        cautions = [fault.counted() for fault in acquired.faults]
+        if trained := acquired.images["subject"][acquired.training].nunique():
+            text = f"The study leaves out the {plural(trained, 'subject')} set aside for training."
+            cautions.append(Caution("training_subjects", text))
+        if self.protocol.min_age and (unknown := self.selection.images["age"].isna().sum()):
+            text = f"The age is unknown in {plural(unknown, 'image')}, so children may be among them."
+            cautions.append(Caution("unknown_age", text))
+        return cautions
+
+    def _methods(self, extractor: Extractor) -> list[str]:
+        protocol, matcher, faces = self.protocol, self.acquired.matcher, extractor.faces
+        rules = f"Each subject had at least {protocol.min_images} usable images"
+        if protocol.min_span_years:
+            rules += f" over at least {protocol.min_span_years:g} years"
+        if protocol.min_gap_months:
+            rules += f", {protocol.min_gap_months:g} or more months apart"
+        if protocol.min_age:
+            rules += f", none known to be taken before age {protocol.min_age:g}"
+        sentences = [f"{rules}."]
+        if isinstance(matcher, ImageMatcher):
+            if not faces.cropped and faces.eyes == "manifest":
+                sentences.append("Faces were placed by the manifest's eye coordinates, where given.")
+                sentences.append("MTCNN found the face nearest the center of each other image.")
+            elif not faces.cropped:
+                sentences.append("MTCNN found the face nearest the center of each image.")
+            sentences.append(matcher.input_form(faces.cropped))
+        sentences.append(
+            "A subject's earliest image was enrolled, and compared with each of their others using "
+            f"{matcher.card().name}."
+        )
+        if source := DESCRIPTIONS[self.acquired.quality.measure]:
+            sentences.append(f"Face quality came from {source}.")
+        return sentences

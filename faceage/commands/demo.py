@@ -1,14 +1,15 @@
 """`faceage demo`: the whole study on the synthetic cohort, offline."""
 
-from dataclasses import replace
 from pathlib import Path
 
-from faceage.aging.settings import Analysis
+from faceage.aging.inputs import Analysis
 from faceage.commands.compare import compare
 from faceage.commands.evaluate import evaluate
+from faceage.comparison.result import Comparison
 from faceage.matchers.cnn import CNN
 from faceage.matchers.eigenfaces import Eigenfaces
 from faceage.matchers.orb import OwnRaceBias
+from faceage.page.blocks import SYNTHETIC
 from faceage.results import Report, Run
 from faceage.storage.output import folder_for
 from faceage.synthetic.source import Synthetic
@@ -18,14 +19,24 @@ def demo(
     *,
     data: Synthetic = Synthetic(),
     analysis: Analysis = Analysis(),
-    out: Path | None = None,
-    cache: Path | None = None,
+    out: str | Path | None = None,
+    cache: str | Path | None = None,
     seed: int = 0,
     device: str = "auto",
-) -> Run:
+) -> Run[Comparison]:
     """Train three matchers on some of a drawn cohort, study each on the others, and compare them.
 
-    `out` is the study of eigenfaces. The other two and the comparison are folders in it.
+    Args:
+        data: The cohort.
+        out: The study of eigenfaces. The other two studies and the comparison are folders in it.
+        analysis, cache, seed, device: As in `evaluate`.
+
+    Returns:
+        The run of the comparison.
+
+    Example:
+        >>> faceage.demo(data=faceage.Synthetic(80)).result.runs["run"].tolist()
+        ['eigenfaces', 'own-race-bias PCA', 'Small CNN']
     """
     folder = folder_for(out, "demo")
     matchers = {folder: Eigenfaces(), folder / "orb": OwnRaceBias(), folder / "cnn": CNN()}
@@ -42,7 +53,7 @@ def demo(
         )
         for place, matcher in matchers.items()
     ]
-    compared = compare(list(matchers), analysis=analysis, out=folder / "comparison", seed=seed)
-    banner, verdict, *_ = compared.summary
-    answers = [f"{run.results['headline']}\nReport: {run.report}" for run in runs]
-    return replace(compared, summary=[banner, *answers, verdict])
+    compared = compare(runs, out=folder / "comparison", seed=seed)
+    answers = [f"{run.result.headline}\nReport: {run.report}" for run in runs]
+    compared.summary = [SYNTHETIC, *answers, compared.result.headline]
+    return compared
