@@ -1,6 +1,10 @@
 """The public names. `__init__.py` reads this list, as editors and mypy do."""
 
-from .aging.settings import Analysis as Analysis
+from .aging.inputs import Analysis as Analysis
+from .aging.models import Model as Model
+from .aging.models import Period as Period
+from .aging.result import Study as Study
+from .aging.study import study as study
 from .benchmarking.result import Benchmark as Benchmark
 from .commands.analyze import analyze as analyze
 from .commands.benchmark import benchmark as benchmark
@@ -11,6 +15,7 @@ from .commands.embed import embed as embed
 from .commands.evaluate import evaluate as evaluate
 from .commands.orb import orb as orb
 from .commands.train import train as train
+from .comparison.result import Comparison as Comparison
 from .datasets.layouts import AgeDB as AgeDB
 from .datasets.layouts import Cacd as Cacd
 from .datasets.layouts import FGNet as FGNet
@@ -24,6 +29,7 @@ from .datasets.protocols import MSP as MSP
 from .datasets.protocols import PCSO as PCSO
 from .datasets.protocols import Protocol as Protocol
 from .devices import Devices as Devices
+from .errors import Caution as Caution
 from .errors import FaceageError as FaceageError
 from .extraction.extractor import Faces as Faces
 from .extraction.extractor import Loader as Loader
@@ -53,7 +59,9 @@ from .own_race.design import OrbDesign as OrbDesign
 from .own_race.result import OwnRaceExperiment as OwnRaceExperiment
 from .quality.measures import Quality as Quality
 from .results import Report as Report
+from .results import Result as Result
 from .results import Run as Run
+from .stats.bootstrap import Estimate as Estimate
 from .synthetic.source import Synthetic as Synthetic
 from .tables import Reading as Reading
 from .training.settings import Augmentation as Augmentation

@@ -22,7 +22,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from faceage import __version__
-from faceage.errors import FaceageError, require
+from faceage.errors import Caution, FaceageError, require
 from faceage.page.blocks import Page, Plot, Table, read_csv, write_csv, write_page
 from faceage.settings import describe, settings
 from faceage.storage.atomic import naming_damage, require_unchanged
@@ -313,6 +313,12 @@ def new_run(command: str, arguments: Mapping[str, Any]) -> Iterator[NewRun]:
 def frame(rows: list[Record] | None) -> pd.DataFrame:
     """A table of `results.json` as a DataFrame again, with NaN for null."""
     return pd.DataFrame(rows).fillna(np.nan).infer_objects()
+
+
+def read_cautions(results: Record) -> list[Caution]:
+    """The cautions of a `results.json`. Those of release 0.1.0 have the code `uncoded`."""
+    texts = results.get("cautions", [])
+    return list(map(Caution, results.get("caution_codes", ["uncoded"] * len(texts)), texts))
 
 
 def _plain(value: Any) -> Any:

@@ -126,6 +126,7 @@ def read_provenance(run: Run) -> Record:
         "synthetic": results["synthetic"],
         "names_subjects": results.get("names_subjects", not anonymous),
         "images": counts["images"],
+        "image_table": run.table("images") if (run.folder / "images.parquet").exists() else None,
         "statistics": None if statistics is None else statistics.set_index("statistic")["value"],
         "selection": frame(results["selection"]),
         "failed": results.get("failed", failed),
@@ -152,8 +153,8 @@ def write_inputs(inputs: Inputs, folder: Path) -> None:
     if impostors.subjects is not None:
         arrays["subjects"] = impostors.subjects.to_numpy(str)
         arrays["groups"] = np.array(list(impostors.groups), str)
-    for number_, tail in enumerate(impostors.groups.values()):
-        arrays |= _tail_arrays(tail, list(exact.counts.scores), f"group{number_}.")
+    for place, tail in enumerate(impostors.groups.values()):
+        arrays |= _tail_arrays(tail, list(exact.counts.scores), f"group{place}.")
     np.savez_compressed(folder / IMPOSTORS, **arrays)
 
 
@@ -181,9 +182,10 @@ def _read_inputs(run: Run) -> Inputs:
             for place, (attribute, group) in enumerate(file.get("groups", np.empty(0)).tolist())
         }
         subjects = pd.Index(file["subjects"]) if "subjects" in file else None
-        exact = ExactThresholds(inputs.settings.fmr, tail.tally)  # all that release 0.1.0 kept
         if "exact_fmrs" in file:
             exact = ExactThresholds(file["exact_fmrs"].tolist(), _read_counts(file, "exact"))
+        else:  # release 0.1.0 did not list them
+            exact = ExactThresholds.of(tail.tally, inputs.settings.fmr, is_thinned=True)
     return replace(inputs, impostors=Impostors(tail, groups, sample, subjects), exact=exact)
 
 

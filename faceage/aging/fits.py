@@ -115,7 +115,9 @@ class Fit:
             if _scatter_about_own_lines(y, x, z, subject) < EXACT:
                 raise FaceageError("its likelihood has no peak: the scores lie on exact lines")
             raise FaceageError(NOT_CONVERGED)
-        return cls(formula, design, center, sd, estimates, partial(_refit, mixed, resamples, subjects))
+        return cls(
+            formula, design, center, sd, estimates, partial(_refit, mixed, resamples, subjects)
+        )
 
     @cached_property
     def replicates(self) -> Fits:

@@ -1,10 +1,11 @@
 """What an aging study starts from: its settings and its scores, and what is fitted to them."""
 
 import inspect
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Annotated, Any, Self
 
+import numpy as np
 import pandas as pd
 from pydantic import Field
 
@@ -12,6 +13,7 @@ from faceage.aging.fits import RANDOM, RANDOM_WITH_QUALITY, Fit
 from faceage.errors import FaceageError, require
 from faceage.results import Record
 from faceage.scores.impostors import Impostors
+from faceage.scores.tail import ScoreCounts, allowed
 from faceage.settings import Rate, settings
 from faceage.stats.bootstrap import Resamples
 from faceage.stats.design import variables
@@ -66,7 +68,9 @@ class Analysis(_RemembersGiven):
 
     def __post_init__(self) -> None:
         require(
-            self.fmr and len(set(self.fmr)) == len(self.fmr) and 0 < min(self.fmr) <= max(self.fmr) < 1,
+            self.fmr
+            and len(set(self.fmr)) == len(self.fmr)
+            and 0 < min(self.fmr) <= max(self.fmr) < 1,
             "analysis.fmr must list different rates between 0 and 1: 0.1% is written 0.001.",
         )
         require(self.bootstrap != 1, "analysis.bootstrap must be at least 2, or 0 for none.")
@@ -94,6 +98,31 @@ class Analysis(_RemembersGiven):
             ) from error
 
 
+@dataclass(frozen=True)
+class ExactThresholds:
+    """The FMRs at which a stored study can be analyzed again, and the scores that are their thresholds.
+
+    A run folder keeps only some of the impostor scores, so another FMR's threshold would be off.
+    """
+
+    fmrs: list[float]
+    counts: ScoreCounts
+
+    @classmethod
+    def of(cls, tail: ScoreCounts, own: list[float], *, is_thinned: bool) -> "ExactThresholds":
+        """For the study's own FMRs, and those of two digits that its tail reaches."""
+        reach = 1 if tail.at_least[0] == tail.total else max(own)
+        rates = [float(f"{digits}e-{power}") for power in range(2, 13) for digits in range(10, 100)]
+        fmrs = np.array(sorted({*own, *(rate for rate in rates if rate <= reach)}))
+        limits = np.array([allowed(fmr, tail.total) for fmr in fmrs.tolist()])
+        places = np.searchsorted(-tail.at_least, -limits)
+        if is_thinned:  # a threshold is sure only where no dropped score could have been it
+            accepted = np.append(tail.at_least, 0)
+            sure = (accepted[places] == limits) | (accepted[places - 1] == accepted[places] + 1)
+            fmrs = fmrs[sure | np.isin(fmrs, own)]
+        return cls(fmrs.tolist(), tail.take(places))
+
+
 @dataclass(frozen=True, eq=False)
 class Inputs:
     """A study's scores and settings. What follows from them is computed when first needed.
@@ -104,7 +133,7 @@ class Inputs:
         thresholds: Or else a given threshold for each FMR, if there are any.
         attempts: `subject`, `failed`, the lapse and the groups of everything that was tried.
         subjects: Those to resample, if more than have scores here.
-        exact_fmrs: If the impostors were read from a run folder, the FMRs they are exact for.
+        exact: If the impostors are those of an earlier study, the FMRs that they serve.
     """
 
     genuine: pd.DataFrame
@@ -114,7 +143,7 @@ class Inputs:
     seed: int = 0
     attempts: pd.DataFrame | None = None
     subjects: pd.Index | None = None
-    exact_fmrs: list[float] | None = None
+    exact: ExactThresholds | None = None
     _fits: dict[str, Fit] = field(default_factory=dict, init=False)
 
     def everyone(self) -> pd.Index:
@@ -123,6 +152,25 @@ class Inputs:
         if self.impostors and self.impostors.subjects is not None:
             return subjects.union(self.impostors.subjects)
         return subjects
+
+    def exact_thresholds(self) -> ExactThresholds:
+        """The FMRs that the impostors can still serve once they are stored."""
+        assert self.impostors
+        tail = self.impostors.tail.tally
+        return self.exact or ExactThresholds.of(tail, self.settings.fmr, is_thinned=False)
+
+    def with_impostors_for(self, fmrs: list[float]) -> "Inputs":
+        """These inputs, made ready for other FMRs, or an error if a threshold would not be exact."""
+        assert self.impostors
+        exact, tail = self.exact_thresholds(), self.impostors.tail
+        require(
+            set(fmrs) <= set(exact.fmrs),
+            f"The study has not kept the impostor scores that analysis.fmr={fmrs} needs. It serves "
+            f"its own FMRs, and most that have two digits up to {max(exact.fmrs):g}. For others, "
+            "run it again from its images or score files.",
+        )
+        tail = replace(tail, tally=tail.tally.joined(exact.counts))
+        return replace(self, impostors=replace(self.impostors, tail=tail), exact=exact)
 
     @cached_property
     def resamples(self) -> Resamples:
@@ -135,7 +183,9 @@ class Inputs:
     def points(self) -> list[OperatingPoint]:
         """The operating point for each FMR."""
         if self.impostors:
-            return [operating_point(fmr, self.impostors, self.resamples) for fmr in self.settings.fmr]
+            return [
+                operating_point(fmr, self.impostors, self.resamples) for fmr in self.settings.fmr
+            ]
         return [OperatingPoint(fmr, threshold) for fmr, threshold in self.thresholds.items()]
 
     @property

@@ -14,10 +14,30 @@ from faceage.aging.models import PARTS, Crossing, Model
 from faceage.datasets.dataset import GROUPS
 from faceage.datasets.statistics import score_statistics
 from faceage.page.blocks import (
-    SYNTHETIC, Block, Cell, Page, Photos, Plot, Section, Table, Text, column, lapses, ranged, table
+    SYNTHETIC,
+    Block,
+    Cell,
+    Page,
+    Photos,
+    Plot,
+    Section,
+    Table,
+    Text,
+    column,
+    lapses,
+    ranged,
+    table,
 )
 from faceage.page.numbers import (
-    count, digits, interval, percent, plural, statistic, target, two_digits, years
+    count,
+    digits,
+    interval,
+    percent,
+    plural,
+    statistic,
+    target,
+    two_digits,
+    years,
 )
 from faceage.stats.bootstrap import Estimate
 
@@ -206,7 +226,9 @@ def parameter_table(
 
     Given the number of `scores`, a model that was fitted to fewer shows no likelihood.
     """
-    values = pd.concat({label: model.parameters for label, model in models.items()}, names=["model"])
+    values = pd.concat(
+        {label: model.parameters for label, model in models.items()}, names=["model"]
+    )
     values = values.reset_index("model")
     values = pd.concat([values[values["part"] == part] for part in PARTS], ignore_index=True)
     shown: dict[str, dict[str, str]] = {}
@@ -315,7 +337,9 @@ def _identification(study: "Study") -> Iterator[Block]:
         f"Searched against the {search.gallery:,} enrollment images, "
         f"{interval(*search.rank_1, percent)} of probes find their mate first. {at_threshold}"
     )
-    second, shape = (", and identification by lapse", (1, 2)) if len(search.by_lapse) else ("", (1, 1))
+    second, shape = (
+        (", and identification by lapse", (1, 2)) if len(search.by_lapse) else ("", (1, 1))
+    )
     caption = (
         f"The cumulative match characteristic{second}, with 95% intervals. A higher rank-1 rate "
         "and a lower FNIR are better."
@@ -366,7 +390,9 @@ def _hard_cases(study: "Study") -> Iterator[Block]:
         yield Text(text)
     if origin.photographs:
         pairs, genuine = lowest_pairs(study).head(PAIRS_SHOWN), study.genuine
-        caption = "The lowest-scoring pairs: the enrollment, then the probe with its lapse and score."
+        caption = (
+            "The lowest-scoring pairs: the enrollment, then the probe with its lapse and score."
+        )
         yield _photos(study, caption, [pairs.iloc[[row]] for row in range(len(pairs))])
         strips = [genuine[genuine["subject"] == subject] for subject in below[:SUBJECTS_SHOWN]]
         if strips:
@@ -387,7 +413,10 @@ def _photos(study: "Study", caption: str, strips: list[pd.DataFrame]) -> Photos:
 def _data(study: "Study") -> Iterator[Block]:
     origin, facts = study.provenance, study.provenance.statistics
     if facts is None:
-        facts = pd.Series(score_statistics(study.genuine, study.inputs.settings.min_group))
+        facts = pd.Series(score_statistics(study.genuine))
+    members = (facts * facts["Subjects"] / 100).round()
+    is_group = facts.index.str.endswith("(% of subjects)")
+    facts = facts[~is_group | (members >= study.inputs.settings.min_group)]
     cells = {"Statistic": column("statistic"), "Value": column("value", statistic)}
     values = facts.rename_axis("statistic").reset_index(name="value")
     yield from table("data", "The data studied.", values, cells)
@@ -414,7 +443,9 @@ def _data(study: "Study") -> Iterator[Block]:
         )
     if origin.images or origin.failed:  # a score file may not record failures
         cells = {
-            "Attempts by": lambda row: "all" if row["by"] == "all" else f"{row['by']}: {row['group']}",
+            "Attempts by": lambda row: (
+                "all" if row["by"] == "all" else f"{row['by']}: {row['group']}"
+            ),
             "Attempts": column("attempts", count),
             "Failed": column("failed", count),
             "Rate": ranged("rate", percent),

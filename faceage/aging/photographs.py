@@ -1,10 +1,12 @@
 """The steps from a data set's templates to a study: select, score, and say how it was done."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import csv
 
 from faceage.aging.inputs import Analysis, Inputs
 from faceage.aging.result import Provenance
@@ -24,6 +26,7 @@ from faceage.scores.genuine import genuine_table, likely_mislabeled, pair_rows, 
 from faceage.scores.impostors import summarize
 from faceage.scores.pairs import AllPairs
 from faceage.scores.scorer import Scorer, scorer
+from faceage.storage.atomic import naming_a_full_disk
 
 PORTRAIT = Crop(112, 132, "box", margin=28)
 MOST_EXPORTED = 50_000_000  # impostor pairs
@@ -128,7 +131,9 @@ class Cohort:
         """Write every score in bob.bio's CSV format, with what is known of both its images."""
         images = self.selection.images
         known = images.reindex(columns=["subject", "path", "date", "age", *GROUPS])
-        known = known.dropna(axis=1, how="all").rename(columns={"subject": "subject_id", "path": "key"})
+        known = known.dropna(axis=1, how="all").rename(
+            columns={"subject": "subject_id", "path": "key"}
+        )
         metadata = pa.Table.from_pandas(inert(known.astype("str")), preserve_index=False)
 
         def rows(scores: np.ndarray, references: np.ndarray, probes: np.ndarray) -> pa.Table:
@@ -146,7 +151,9 @@ class Cohort:
                 file.write_table(first)
                 for block in self.pairs.images_above(-np.inf):
                     for start in range(0, len(block[0]), ROWS_AT_ONCE):
-                        file.write_table(rows(*(part[start : start + ROWS_AT_ONCE] for part in block)))
+                        file.write_table(
+                            rows(*(part[start : start + ROWS_AT_ONCE] for part in block))
+                        )
 
     def _cautions(self) -> list[Caution]:
         acquired = self.acquired
@@ -155,7 +162,9 @@ class Cohort:
             text = f"The study leaves out the {plural(trained, 'subject')} set aside for training."
             cautions.append(Caution("training_subjects", text))
         if self.protocol.min_age and (unknown := self.selection.images["age"].isna().sum()):
-            text = f"The age is unknown in {plural(unknown, 'image')}, so children may be among them."
+            text = (
+                f"The age is unknown in {plural(unknown, 'image')}, so children may be among them."
+            )
             cautions.append(Caution("unknown_age", text))
         return cautions
 
@@ -171,7 +180,9 @@ class Cohort:
         sentences = [f"{rules}."]
         if isinstance(matcher, ImageMatcher):
             if not faces.cropped and faces.eyes == "manifest":
-                sentences.append("Faces were placed by the manifest's eye coordinates, where given.")
+                sentences.append(
+                    "Faces were placed by the manifest's eye coordinates, where given."
+                )
                 sentences.append("MTCNN found the face nearest the center of each other image.")
             elif not faces.cropped:
                 sentences.append("MTCNN found the face nearest the center of each image.")

@@ -29,6 +29,7 @@ class Provenance:
     synthetic: bool = False
     names_subjects: bool = True  # or else each score counts as a subject
     images: int | None = None  # how many were studied
+    image_table: pd.DataFrame | None = None  # every row of the manifest, and what became of it
     statistics: pd.Series | None = None  # of those images, as in Deb et al.'s Table 1
     selection: pd.DataFrame = field(default_factory=pd.DataFrame)  # what each rule removed
     failed: dict[str, int] = field(default_factory=dict)  # images or scores, by the cause
@@ -139,6 +140,8 @@ class Study(Result):
 
     def write_data(self, folder: Path) -> None:
         archive.write_inputs(self.inputs, folder)
+        if self.provenance.image_table is not None:
+            self.provenance.image_table.to_parquet(folder / "images.parquet", index=False)
 
     @classmethod
     def read(cls, run: Run) -> Self:

@@ -64,7 +64,9 @@ def study(
         require(isinstance(run.result, Study), f"{run.folder} is not a run of evaluate or analyze.")
         scores, analysis = run.result, analysis.over(run.config["analysis"])
     if isinstance(scores, Study):
-        require(impostors is None and not distance, "A finished study has its own impostors and scale.")
+        require(
+            impostors is None and not distance, "A finished study has its own impostors and scale."
+        )
         return _again(scores, thresholds, analysis, name, seed)
 
     supplied = read_scores(

@@ -39,5 +39,7 @@ def compare(
         studies = {name: saved.result for name, saved in opened.items()}
         first = next(iter(opened.values()))
         with run.timed("analysis"):
-            comparison = Comparison.of(studies, first.config["analysis"], analysis or Analysis(), seed)
+            comparison = Comparison.of(
+                studies, first.config["analysis"], analysis or Analysis(), seed
+            )
         return run.save(comparison)

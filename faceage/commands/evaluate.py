@@ -73,7 +73,9 @@ def evaluate(
         store = Cache.at(cache)
         extractor = Extractor(data.load(store), store, faces, loader, device)
         helped: Run[Study] = Run(folder_for(out, "evaluate"))
-        helped.summary = contribute(extractor, matcher, quality, train_share, seed, trainer, training_ids)
+        helped.summary = contribute(
+            extractor, matcher, quality, train_share, seed, trainer, training_ids
+        )
         return helped
 
     with new_run("evaluate", locals()) as run:
@@ -86,7 +88,9 @@ def evaluate(
             extractor = Extractor(data.load(store), store, faces, loader, device)
             require_studiable(extractor.dataset, protocol)
         with run.timed("templates"):
-            acquired = acquire(extractor, matcher, quality, train_share, seed, trainer, training_ids)
+            acquired = acquire(
+                extractor, matcher, quality, train_share, seed, trainer, training_ids
+            )
             run.config |= acquired.config()
         if hold_out:
             held = in_training_share(acquired.images, train_share, seed)

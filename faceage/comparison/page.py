@@ -12,9 +12,29 @@ from faceage import __version__
 from faceage.aging.page import MARKS, parameter_table, years_cell
 from faceage.page import style
 from faceage.page.blocks import (
-    SYNTHETIC, Block, Page, Plot, Section, Table, Text, column, lapses, ranged, table
+    SYNTHETIC,
+    Block,
+    Page,
+    Plot,
+    Section,
+    Table,
+    Text,
+    column,
+    lapses,
+    ranged,
+    table,
 )
-from faceage.page.numbers import CI, count, digits, interval, percent, points, target, two_digits, years
+from faceage.page.numbers import (
+    CI,
+    count,
+    digits,
+    interval,
+    percent,
+    points,
+    target,
+    two_digits,
+    years,
+)
 
 if TYPE_CHECKING:
     from faceage.comparison.result import Comparison

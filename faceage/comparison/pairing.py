@@ -105,5 +105,3 @@ def shared_comparisons(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFram
         name: table.loc[order[order.isin(shared)]].reset_index(drop=True)
         for name, table in keyed.items()
     }
-
-

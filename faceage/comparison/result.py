@@ -129,7 +129,9 @@ class Comparison(Result):
 
     def summary(self) -> list[str]:
         notes = "\n".join(f"Note: {caution}" for caution in self.cautions)
-        return [text for text in (SYNTHETIC if self.synthetic else "", self.headline, notes) if text]
+        return [
+            text for text in (SYNTHETIC if self.synthetic else "", self.headline, notes) if text
+        ]
 
     def page(self) -> Page:
         return page.page(self)
@@ -299,7 +301,10 @@ def _figures(study: Study) -> Iterator[tuple[Figure, np.ndarray]]:
             figure = Figure("fnmr_by_lapse", point.fmr, None, span["lapse_from"], span["lapse_to"])
             yield figure, _fnmrs(rows, point, inputs.resamples)
         if fit:
-            yield Figure("reenrollment", point.fmr), fit.reenrollment(point, inputs.settings.max_fnmr)
+            yield (
+                Figure("reenrollment", point.fmr),
+                fit.reenrollment(point, inputs.settings.max_fnmr),
+            )
             for coverage in COVERAGES:
                 yield Figure("tolerated", point.fmr, coverage), fit.tolerated(point, coverage)
 
@@ -308,7 +313,10 @@ def _fnmrs(rows: pd.DataFrame, point: OperatingPoint, resamples: Resamples) -> n
     """Each replicate counts its own subjects at its own threshold."""
     scores, subjects = rows["score"].to_numpy(), rows["subject"]
     thresholds = np.broadcast_to(point.resampled, len(resamples.weights))
-    lowest, highest = thresholds.min(initial=point.threshold), thresholds.max(initial=point.threshold)
+    lowest, highest = (
+        thresholds.min(initial=point.threshold),
+        thresholds.max(initial=point.threshold),
+    )
     counted = np.column_stack([scores < lowest, np.ones(len(rows))])
     always_rejected, trials = resamples.totals(subjects, counted).T
     close = (scores >= lowest) & (scores < highest)

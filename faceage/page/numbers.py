@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 
 UNKNOWN = "n/a"
+CI = "95% interval "  # the label of an interval in a sentence
 Format = Callable[[float], str]
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import cycle
 from typing import Any
 
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -21,6 +22,8 @@ LAPSE = "Years since enrollment"
 WIDTH = 7.2  # inches, that of the page
 LABEL_WIDTH = 60  # characters in a line of a legend
 LEGEND_INCHES = 0.5  # the height that a figure's own size allows for
+
+Look = dict[str, str]  # keywords of matplotlib
 
 RC: dict[str, Any] = {
     "font.size": 10,
@@ -46,10 +49,15 @@ class NotebookFigure(Figure):
         return picture.getvalue()
 
 
-def series_styles(count: int) -> list[dict[str, Any]]:
+def series_styles(count: int) -> list[Look]:
     """Lines that differ in color and in dashes."""
     pairs = zip(cycle([BLUE, ORANGE, GREEN, PINK, RED, SKY, INK]), cycle(DASHES), range(count))
     return [{"color": color, "linestyle": dashes} for color, dashes, _ in pairs]
+
+
+def label(text: str) -> str:
+    """A user's text as a legend's label, which matplotlib would hide if it began with `_`."""
+    return f" {text}"
 
 
 def legend(figure: Figure, axes: Sequence[Axes]) -> None:
@@ -78,11 +86,15 @@ def legend(figure: Figure, axes: Sequence[Axes]) -> None:
 
 
 def as_percent(axis: Any) -> None:
+    """Label an axis of shares in percent."""
     axis.set_major_formatter(FuncFormatter(lambda share, _: target(share)))
     axis.set_minor_formatter(FuncFormatter(lambda *_: ""))
 
 
-def det_axes(panel: Axes, least_fnmr: float) -> None:
+def det_curve(panel: Axes, curve: pd.DataFrame, least_fnmr: float, **look: Any) -> None:
+    """Draw `fnmr` against `fmr`, on logarithmic axes that end at the least FNMR worth showing."""
+    curve = curve[curve["fmr"] > 0]
+    panel.plot(curve["fmr"], curve["fnmr"].clip(least_fnmr / 10), **look)
     panel.set(xscale="log", yscale="log", xlabel="FMR", ylabel="FNMR", ylim=(least_fnmr, 1.1))
     as_percent(panel.xaxis)
     as_percent(panel.yaxis)

@@ -1,5 +1,6 @@
 """The exact upper tail of the impostor scores, and the thresholds that follow from it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
@@ -48,6 +49,22 @@ class ScoreCounts:
         """The lowest score that accepts at most this share, ties included; None if none does."""
         at = np.count_nonzero(self.at_least > allowed(rate, self.total))
         return float(self.scores[at]) if at < len(self.scores) else None
+
+    def take(self, places: np.ndarray) -> "ScoreCounts":
+        """The scores at these places, each once. A place past the end is skipped."""
+        places = np.unique(places[places < len(self.scores)])
+        return ScoreCounts(self.scores[places], self.at_least[places], self.total)
+
+    def thinned(self, most: int, kept: Sequence[float] = ()) -> "ScoreCounts":
+        """Scores at ranks in equal ratios, so all the rarest, and those that `count` needs for `kept`."""
+        ranks = np.geomspace(1, max(1, len(self.scores)), most).round().astype(int)
+        spread = (len(self.scores) - ranks).clip(0)
+        return self.take(np.concatenate([spread, np.searchsorted(self.scores, kept)]))
+
+    def joined(self, other: "ScoreCounts") -> "ScoreCounts":
+        """The scores of two selections from the same counts."""
+        scores, first = np.unique(np.r_[self.scores, other.scores], return_index=True)
+        return ScoreCounts(scores, np.r_[self.at_least, other.at_least][first], self.total)
 
     def nearest(self, values: np.ndarray) -> np.ndarray:
         """The score closest to each value."""

@@ -93,6 +93,15 @@ def parse(text: str) -> CheckedFormula:
     return CheckedFormula(formula, terms)
 
 
+def is_allowed(text: str) -> bool:
+    """Whether `parse` accepts a formula."""
+    try:
+        parse(text)
+    except FaceageError:
+        return False
+    return True
+
+
 def _leaves(node: ASTNode | Token | None) -> Iterator[Token]:
     if isinstance(node, Token):
         yield node

@@ -8,7 +8,7 @@ import pandas as pd
 
 from faceage.scores.impostors import Impostors
 from faceage.scores.tail import SubjectCounts, Tail
-from faceage.stats.bootstrap import CONFIDENCE, Estimate, Resamples, estimate
+from faceage.stats.bootstrap import CONFIDENCE, Estimate, Resamples
 
 Z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
 MOST_BINS = 9
