@@ -6,9 +6,11 @@ from faceage.aging.inputs import Analysis
 from faceage.aging.result import Study
 from faceage.aging.study import UNNAMED, Scores, Thresholds, study
 from faceage.results import Run, new_run
+from faceage.settings import Seed, checks_arguments
 from faceage.tables import Reading
 
 
+@checks_arguments
 def analyze(
     scores: Scores,
     *,
@@ -21,7 +23,7 @@ def analyze(
     name: str = UNNAMED,
     analysis: Analysis = Analysis(),
     out: str | Path | None = None,
-    seed: int = 0,
+    seed: Seed = 0,
 ) -> Run[Study]:
     """Run the aging study on scores that another system computed, or again on a saved study.
 

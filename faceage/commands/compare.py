@@ -8,15 +8,17 @@ from faceage.aging.inputs import Analysis
 from faceage.comparison.pairing import open_runs
 from faceage.comparison.result import Comparison
 from faceage.results import Run, new_run
+from faceage.settings import Seed, checks_arguments
 
 
+@checks_arguments
 def compare(
     runs: Sequence[str | PathLike[str]],
     *,
     names: list[str] | None = None,
     analysis: Analysis | None = None,
     out: str | Path | None = None,
-    seed: int = 0,
+    seed: Seed = 0,
 ) -> Run[Comparison]:
     """Compare studies on the genuine comparisons that they share, each at its own thresholds.
 

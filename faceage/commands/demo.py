@@ -11,17 +11,19 @@ from faceage.matchers.eigenfaces import Eigenfaces
 from faceage.matchers.orb import OwnRaceBias
 from faceage.page.blocks import SYNTHETIC
 from faceage.results import Report, Run
+from faceage.settings import Seed, checks_arguments
 from faceage.storage.output import folder_for
 from faceage.synthetic.source import Synthetic
 
 
+@checks_arguments
 def demo(
     *,
     data: Synthetic = Synthetic(),
     analysis: Analysis = Analysis(),
     out: str | Path | None = None,
     cache: str | Path | None = None,
-    seed: int = 0,
+    seed: Seed = 0,
     device: str = "auto",
 ) -> Run[Comparison]:
     """Train three matchers on some of a drawn cohort, study each on the others, and compare them.

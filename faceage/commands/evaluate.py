@@ -11,16 +11,18 @@ from faceage.datasets.dataset import Source
 from faceage.datasets.protocols import ADULTS, Protocol
 from faceage.devices import Devices
 from faceage.errors import require
-from faceage.extraction.acquisition import acquire, contribute
+from faceage.extraction.acquisition import TrainingIds, acquire, contribute
 from faceage.extraction.extractor import Extractor, Faces, Loader
 from faceage.extraction.fitting import in_training_share
 from faceage.matchers.contract import ImageMatcher, Matcher
 from faceage.quality.measures import Quality
 from faceage.results import Report, Run, new_run
+from faceage.settings import Seed, checks_arguments
 from faceage.storage.cache import Cache
 from faceage.storage.output import folder_for
 
 
+@checks_arguments
 def evaluate(
     data: Source,
     matcher: Matcher,
@@ -34,10 +36,10 @@ def evaluate(
     trainer: Devices = Devices(),
     train_share: float = 0.3,
     hold_out: bool = False,
-    training_ids: str | None = None,
+    training_ids: TrainingIds = None,
     out: str | Path | None = None,
     cache: str | Path | None = None,
-    seed: int = 0,
+    seed: Seed = 0,
     device: str = "auto",
 ) -> Run[Study]:
     """Run Deb, Best-Rowden and Jain's aging study on dated photographs.
