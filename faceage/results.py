@@ -315,6 +315,11 @@ def frame(rows: list[Record] | None) -> pd.DataFrame:
     return pd.DataFrame(rows).fillna(np.nan).infer_objects()
 
 
+def record_cautions(cautions: list[Caution]) -> Record:
+    """The cautions as `results.json` holds them: the sentences, and their codes beside them."""
+    return {"cautions": list(map(str, cautions)), "caution_codes": [c.code for c in cautions]}
+
+
 def read_cautions(results: Record) -> list[Caution]:
     """The cautions of a `results.json`. Those of release 0.1.0 have the code `uncoded`."""
     texts = results.get("cautions", [])

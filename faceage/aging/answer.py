@@ -44,7 +44,10 @@ def headline(study: "Study") -> str:
 def lead(study: "Study") -> str:
     """What follows the headline: the slope, and the years that the paper's 99% band tolerates."""
     if study.operating_points.empty:
-        return "Error rates and tolerated years need impostor scores or thresholds, and none were given."
+        return (
+            "Error rates and tolerated years need impostor scores or thresholds, and none were "
+            "given."
+        )
     if study.fmr is None:
         return ""
     if not (model := study.models.get("B_T")):
@@ -105,10 +108,11 @@ def _about_thresholds(study: "Study") -> Iterator[Caution]:
                 "pairs are too few, or tie too often, to set one.",
             )
         elif impostors and point.rough:
+            paired = "images" if impostors.subjects is None else "subjects"
             yield Caution(
                 "rough_threshold",
                 f"The threshold for FMR {target(point.fmr)} is rough: its false matches come from "
-                f"fewer than {FIRM} pairs of {'images' if impostors.subjects is None else 'subjects'}.",
+                f"fewer than {FIRM} pairs of {paired}.",
             )
     if inputs.usable_points and not len(inputs.usable_points[0].replicates):
         cause = "There is no bootstrap"
@@ -134,10 +138,11 @@ def _about_observed(study: "Study") -> Iterator[Caution]:
     ):
         if disagrees.any():
             row = bins[disagrees].iloc[0]
+            observed = interval(*Estimate.from_row(row, "fnmr"), percent)
             yield Caution(
                 "observed_disagrees",
                 f"The observed FNMR disagrees with the model: at {row['lapse_from']:g} to "
-                f"{row['lapse_to']:g} years it is {interval(*Estimate.from_row(row, 'fnmr'), percent)}, "
+                f"{row['lapse_to']:g} years it is {observed}, "
                 f"and the model gives {percent(row['model_fnmr'])}.{meaning}",
             )
             return

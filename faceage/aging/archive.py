@@ -1,9 +1,10 @@
 """How a study is stored in its run folder, and read back. Every key here is part of the format."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from faceage.aging.models import Model, number, with_unbounded_years
 from faceage.aging.rates import Identification, det_curve
 from faceage.datasets.dataset import GROUPS
 from faceage.matchers.contract import Card
-from faceage.results import Record, Run, frame, read_cautions
+from faceage.results import Record, Run, frame, read_cautions, record_cautions
 from faceage.scores.impostors import Impostors
 from faceage.scores.tail import ScoreCounts, SubjectCounts, Tail
 from faceage.stats.bootstrap import Estimate
@@ -39,8 +40,7 @@ def record(study: "Study") -> Record:
     checks, search = study.diagnostics, study.identification
     return {
         "headline": study.headline,
-        "cautions": [caution.text for caution in study.cautions],
-        "caution_codes": [caution.code for caution in study.cautions],
+        **record_cautions(study.cautions),
         "notes": [caution.text for caution in origin.cautions],
         "data": origin.data,
         "synthetic": origin.synthetic,
@@ -204,12 +204,16 @@ def _arrays(counts: ScoreCounts | SubjectCounts, keys: list[str], name: str) -> 
     return {f"{name}.{key}": getattr(counts, key) for key in keys}
 
 
+def _read_values(file: NpzFile, name: str, keys: Iterable[str]) -> list[Any]:
+    return [file[f"{name}.{key}"][()] for key in keys]
+
+
 def _read_counts(file: NpzFile, name: str) -> ScoreCounts:
-    return ScoreCounts(*(file[f"{name}.{key}"][()] for key in COUNTS_KEYS))
+    return ScoreCounts(*_read_values(file, name, COUNTS_KEYS))
 
 
 def _read_tail(file: NpzFile, prefix: str) -> Tail:
     by_subject = None
     if f"{prefix}by_subject.grid" in file:
-        by_subject = SubjectCounts(*(file[f"{prefix}by_subject.{key}"][()] for key in SUBJECT_KEYS))
+        by_subject = SubjectCounts(*_read_values(file, f"{prefix}by_subject", SUBJECT_KEYS))
     return Tail(_read_counts(file, f"{prefix}tail"), by_subject)

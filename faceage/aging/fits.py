@@ -204,7 +204,7 @@ def _scatter_about_own_lines(
 
 @dataclass(frozen=True)
 class Diagnostics:
-    """Two checks of a straight line with normal errors: does the trend bend, and is the tail right?"""
+    """Two checks of the model: does the trend bend, and is the low tail a normal one?"""
 
     bend_p: float  # of the likelihood-ratio test for a term in lapse squared
     bend_sd: float  # how far that term moves the mean, over the middle 95% of lapses

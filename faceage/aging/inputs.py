@@ -100,7 +100,7 @@ class Analysis(_RemembersGiven):
 
 @dataclass(frozen=True)
 class ExactThresholds:
-    """The FMRs at which a stored study can be analyzed again, and the scores that are their thresholds.
+    """The FMRs at which a stored study can be analyzed again, and their thresholds' scores.
 
     A run folder keeps only some of the impostor scores, so another FMR's threshold would be off.
     """
@@ -139,7 +139,7 @@ class Inputs:
     genuine: pd.DataFrame
     impostors: Impostors | None = None
     thresholds: dict[float, float] = field(default_factory=dict)
-    settings: Analysis = Analysis()
+    settings: Analysis = field(default_factory=Analysis)
     seed: int = 0
     attempts: pd.DataFrame | None = None
     subjects: pd.Index | None = None
@@ -160,7 +160,7 @@ class Inputs:
         return self.exact or ExactThresholds.of(tail, self.settings.fmr, is_thinned=False)
 
     def with_impostors_for(self, fmrs: list[float]) -> "Inputs":
-        """These inputs, made ready for other FMRs, or an error if a threshold would not be exact."""
+        """These inputs, ready for other FMRs. Fails if a threshold would not be exact."""
         assert self.impostors
         exact, tail = self.exact_thresholds(), self.impostors.tail
         require(
@@ -175,7 +175,6 @@ class Inputs:
     @cached_property
     def resamples(self) -> Resamples:
         """The bootstrap replicates that all of the study's intervals share."""
-        require(self.seed >= 0, "seed cannot be negative.")
         subjects = self.everyone() if self.subjects is None else self.subjects
         return Resamples.draw(subjects, self.settings.bootstrap, self.seed)
 

@@ -173,7 +173,7 @@ class Model:
         return Estimate(*(np.inf if slope >= 0 else -1 / slope for slope in self.slope))
 
     def periods_at(self, fmr: float) -> tuple[Period, Period, Period]:
-        """The re-enrollment period at this FMR, and the years that the 95% and 99% bands tolerate."""
+        """At this FMR: the re-enrollment period, and the years of the 95% and 99% bands."""
         first, second, third = (p for p in (*self.reenrollment, *self.tolerated) if p.fmr == fmr)
         return first, second, third
 

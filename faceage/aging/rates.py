@@ -81,7 +81,7 @@ def quality_correlations(inputs: Inputs) -> pd.DataFrame:
 
 
 def large_groups(table: pd.DataFrame, min_group: int) -> list[tuple[str, str, pd.DataFrame]]:
-    """Each attribute and level with its rows, if it is so large that its figures point to nobody."""
+    """Each attribute and level with its rows, if its figures can point to no one person."""
     return [
         (attribute, str(level), rows)
         for attribute in table.columns.intersection(GROUPS)

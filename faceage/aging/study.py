@@ -3,6 +3,7 @@
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,14 +19,15 @@ from faceage.progress import working
 from faceage.results import Run
 from faceage.scores.impostors import summarize
 from faceage.scores.supplied import read_scores
-from faceage.settings import describe
+from faceage.settings import Seed, checks_arguments, describe
 from faceage.tables import Reading
 
-Scores = pd.DataFrame | str | PathLike[str]
+Scores: TypeAlias = pd.DataFrame | str | PathLike[str]
 Thresholds = float | list[float] | dict[float, float]
 UNNAMED = "the matcher"
 
 
+@checks_arguments
 def study(
     scores: Scores | Study,
     impostors: Scores | None = None,
@@ -37,7 +39,7 @@ def study(
     format: str = "auto",
     data: Reading = Reading(),
     name: str = UNNAMED,
-    seed: int = 0,
+    seed: Seed = 0,
 ) -> Study:
     """Study how genuine scores fall with time. It is `analyze`, but writes and draws nothing.
 

@@ -14,7 +14,7 @@ from faceage.errors import Caution, require
 from faceage.matchers.contract import Card
 from faceage.page.blocks import Page
 from faceage.page.numbers import plural
-from faceage.results import Record, Result, Run, frame
+from faceage.results import Record, Result, Run, frame, record_cautions
 from faceage.scores.tail import FIRM, ScoreCounts
 from faceage.stats.bootstrap import Estimate, Resamples, estimate
 from faceage.stats.rates import subject_rate
@@ -124,8 +124,7 @@ class Benchmark(Result):
         usable, judged = self.images["status"] == Status.OK, self.pairs[~self.pairs["trained_on"]]
         return {
             "headline": page.headline(self),
-            "cautions": [caution.text for caution in self.cautions],
-            "caution_codes": [caution.code for caution in self.cautions],
+            **record_cautions(self.cautions),
             "matcher": asdict(self.matcher),
             "input_form": self.input_form,
             "counts": {

@@ -24,7 +24,7 @@ from faceage.page.blocks import (
     ranged,
     table,
 )
-from faceage.page.numbers import (
+from faceage.page.numbers import Format, (
     CI,
     count,
     digits,
@@ -39,7 +39,7 @@ from faceage.page.numbers import (
 if TYPE_CHECKING:
     from faceage.comparison.result import Comparison
 
-DIFFERENCES = {
+DIFFERENCES: dict[str, tuple[str, Format]] = {
     "fnmr": ("FNMR, in points", points),
     "fnmr_by_lapse": ("FNMR, in points", points),
     "slope": ("SDs per year", two_digits),

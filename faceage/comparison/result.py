@@ -17,7 +17,7 @@ from faceage.comparison.pairing import image_columns, shared_comparisons
 from faceage.errors import Caution, FaceageError, require
 from faceage.page.blocks import SYNTHETIC, Page
 from faceage.page.numbers import plural
-from faceage.results import Record, Result, Run, frame, read_cautions
+from faceage.results import Record, Result, Run, frame, read_cautions, record_cautions
 from faceage.stats.bootstrap import Estimate, Resamples, estimate
 from faceage.stats.rates import OperatingPoint, lapse_bins
 
@@ -145,8 +145,7 @@ class Comparison(Result):
     def record(self) -> Record:
         return {
             "headline": self.headline,
-            "cautions": [caution.text for caution in self.cautions],
-            "caution_codes": [caution.code for caution in self.cautions],
+            **record_cautions(self.cautions),
             "synthetic": self.synthetic,
             "counts": {"subjects": self.subjects, "genuine": self.genuine},
             "left_out": self.left_out.to_dict("index"),
@@ -167,8 +166,10 @@ class Comparison(Result):
             for name, entries in results["models"].items()
         }
         for model in [model for own in models.values() for model in own.values()][:1]:
-            limits = {"max_fnmr": period.share for period in model.reenrollment}
-            saved = saved or {"bootstrap": model.replicates, **limits}
+            if not saved:
+                saved = {"bootstrap": model.replicates}
+                if model.reenrollment:
+                    saved["max_fnmr"] = model.reenrollment[0].share
         settings = Analysis(models={}).over(saved or {})
         stored = [name for name in CURVES if (run.folder / "tables" / f"{name}.csv").exists()]
         return cls(
@@ -244,7 +245,8 @@ def _cautions(
 
 
 def _overview(study: Study, fmr: float | None) -> dict[str, object]:
-    figures, model = {}, study.models.get("B_T")
+    figures: dict[str, object] = {}
+    model = study.models.get("B_T")
     if fmr:
         figures |= study.operating_points.query("fmr == @fmr").to_dict("records")[0]
     if study.inputs.impostors:

@@ -18,7 +18,7 @@ from faceage.matchers.embeddings import FILE, save_embeddings
 from faceage.matchers.trainable import TrainableMatcher
 from faceage.page.numbers import plural
 from faceage.quality.measures import Quality
-from faceage.results import Record, Result, Run
+from faceage.results import Record, Result, Run, read_cautions, record_cautions
 from faceage.storage.atomic import require_unchanged
 from faceage.storage.weights import ARRAYS, RECORD
 
@@ -66,7 +66,11 @@ class Embedded(Result):
         return lines
 
     def record(self) -> Record:
-        return {"counts": self.counts, "matcher": self.matcher_name, **_recorded(self.cautions)}
+        return {
+            "counts": self.counts,
+            "matcher": self.matcher_name,
+            **record_cautions(self.cautions),
+        }
 
     def config(self) -> Record:
         return _portable(self.settings)
@@ -80,7 +84,7 @@ class Embedded(Result):
         require_unchanged(run.folder, FILE)
         name = run.results.get("matcher") or _matcher_class(run)  # release 0.1.0 has no name
         embeddings = np.load(run.folder / FILE)
-        return cls(run.table("images"), embeddings, name, _cautions(run), run.config)
+        return cls(run.table("images"), embeddings, name, read_cautions(run.results), run.config)
 
 
 @dataclass(frozen=True)
@@ -147,7 +151,7 @@ class Trained(Result):
 
     def record(self) -> Record:
         figures = {name: value for name in FIGURES if (value := getattr(self, name)) is not None}
-        return {"validation": None} | figures | _recorded(self.cautions)
+        return {"validation": None} | figures | record_cautions(self.cautions)
 
     def config(self) -> Record:
         return _portable(self.settings)
@@ -179,24 +183,7 @@ class Trained(Result):
             )
             unfitted = kind()
         figures = {name: run.results.get(name) for name in FIGURES}
-        return cls(run.folder, unfitted, _cautions(run), run.config, **figures)
+        return cls(run.folder, unfitted, read_cautions(run.results), run.config, **figures)
 
 
 FIGURES = ("counts", "validation", "validation_subjects", "best", "last")  # keys of `results.json`
-
-
-def _recorded(cautions: list[Caution]) -> Record:
-    return {"cautions": list(map(str, cautions)), "caution_codes": [c.code for c in cautions]}
-
-
-def _cautions(run: Run[Any]) -> list[Caution]:
-    return list(map(Caution, run.results.get("caution_codes", []), run.results.get("cautions", [])))
-
-
-def _portable(settings: Record) -> Record:
-    """Without what each saving of a result records anew."""
-    return {key: value for key, value in settings.items() if key not in ("out", "versions")}
-
-
-def _matcher_class(run: Run[Any]) -> str:
-    return run.config["matcher"]["_target_"].rpartition(".")[2]

@@ -18,7 +18,7 @@ from faceage.own_race import page
 from faceage.own_race.design import OrbDesign, sizes
 from faceage.own_race.searches import BLENDED, CURVES, EFFECTS, EVERYONE, OWN, Searches
 from faceage.page.blocks import Page
-from faceage.results import Record, Result, Run, frame
+from faceage.results import Record, Result, Run, frame, record_cautions
 from faceage.settings import checked
 from faceage.stats.bootstrap import CONFIDENCE, Estimate
 from faceage.stats.rates import clustered_variance, lapse_bins, wilson
@@ -120,8 +120,7 @@ class OwnRaceExperiment(Result):
         return {
             "headline": page.headline(self),
             "attribution": page.attribution(self),
-            "cautions": [caution.text for caution in self.cautions],
-            "caution_codes": [caution.code for caution in self.cautions],
+            **record_cautions(self.cautions),
             "data": self.data,
             "synthetic": self.synthetic,
             "data_cautions": [asdict(caution) for caution in self.data_cautions],

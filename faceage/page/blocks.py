@@ -42,6 +42,8 @@ def inert(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
+    """Write a table in which text stays text, even in a spreadsheet."""
+    path.parent.mkdir(exist_ok=True)
     inert(table).to_csv(path, index=False)
 
 
@@ -85,6 +87,8 @@ SYNTHETIC = (
 
 @dataclass(frozen=True)
 class Text:
+    """A paragraph."""
+
     text: str
 
 
@@ -113,16 +117,17 @@ class Plot:
                 style.legend(figure, figure.axes)
             return figure
 
-        figure, panels = cast(Figure, ax.get_figure()), [ax]
+        theirs, panels = cast(Figure, ax.get_figure()), [ax]
         if self.shape != (1, 1):
             place = cast(SubplotSpec, ax.get_subplotspec()).subgridspec(*self.shape)
             panels = list(place.subplots(sharey=self.share_y, squeeze=False).flat)
             ax.remove()
         with mpl.rc_context({"text.parse_math": False}):
             self.draw(panels)
-            for panel in [panel for panel in panels if panel.get_legend_handles_labels()[0]][:1]:
-                panel.legend()
-        return figure
+            labeled = [panel for panel in panels if panel.get_legend_handles_labels()[0]]
+            if labeled:
+                labeled[0].legend(fontsize="small")
+        return theirs
 
 
 @dataclass(frozen=True)
@@ -153,6 +158,8 @@ Block = Text | Caution | Plot | Table | Photos
 
 @dataclass(frozen=True)
 class Section:
+    """Blocks under a title. One with no blocks is left out."""
+
     title: str
     blocks: Sequence[Block]
 
@@ -211,10 +218,11 @@ def _data_url(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-Cell = Callable[[pd.Series], str]
+Cell = Callable[[pd.Series], str]  # from a row of values to one cell's text
 
 
 def column(name: str, write: Callable[..., str] = str) -> Cell:
+    """A cell that shows one column, as `write` formats it."""
     return lambda row: write(row[name])
 
 
@@ -224,6 +232,7 @@ def ranged(name: str, write: Format = digits) -> Cell:
 
 
 def lapses(row: pd.Series) -> str:
+    """A cell that shows a bin of lapse."""
     return f"{row['lapse_from']:g} to {row['lapse_to']:g}"
 
 

@@ -4,7 +4,7 @@ import io
 import textwrap
 from collections.abc import Sequence
 from itertools import cycle
-from typing import Any
+from typing import Any, TypedDict
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -23,7 +23,14 @@ WIDTH = 7.2  # inches, that of the page
 LABEL_WIDTH = 60  # characters in a line of a legend
 LEGEND_INCHES = 0.5  # the height that a figure's own size allows for
 
-Look = dict[str, str]  # keywords of matplotlib
+
+class Look(TypedDict, total=False):
+    """Keywords of matplotlib."""
+
+    color: str
+    linestyle: str
+    marker: str
+
 
 RC: dict[str, Any] = {
     "font.size": 10,

@@ -56,7 +56,7 @@ class ScoreCounts:
         return ScoreCounts(self.scores[places], self.at_least[places], self.total)
 
     def thinned(self, most: int, kept: Sequence[float] = ()) -> "ScoreCounts":
-        """Scores at ranks in equal ratios, so all the rarest, and those that `count` needs for `kept`."""
+        """Scores at ranks in equal ratios (so all the rarest), and those that `kept` needs."""
         ranks = np.geomspace(1, max(1, len(self.scores)), most).round().astype(int)
         spread = (len(self.scores) - ranks).clip(0)
         return self.take(np.concatenate([spread, np.searchsorted(self.scores, kept)]))

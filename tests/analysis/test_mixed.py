@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from faceage.aging.settings import Analysis
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 from scipy.stats import multivariate_normal
 
 from faceage.aging.models import Model, diagnose
-from faceage.aging.settings import Analysis
 from faceage.aging.study import study
 from faceage.errors import FaceageError
 from faceage.stats.bootstrap import Resamples

@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from faceage.aging.settings import Analysis
 from scipy.stats import binomtest, pearsonr
 from sklearn.metrics import roc_curve
 
 from faceage.aging.answer import cautions
 from faceage.aging.rates import disparities
-from faceage.aging.settings import Analysis
 from faceage.aging.study import study
 from faceage.datasets.protocols import in_order
 from faceage.errors import FaceageError
