@@ -4,14 +4,14 @@ import dataclasses
 import functools
 import inspect
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import Annotated, Any, ParamSpec, TypeVar, dataclass_transform, get_type_hints
 
 import numpy as np
 import pydantic
 from pydantic import Field
 
-from faceage.errors import FaceageError, require
+from faceage.errors import FaceageError
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -106,8 +106,3 @@ def describe(value: object) -> Any:
 
 def _class_name(value: object) -> str:
     return f"{type(value).__module__}.{type(value).__qualname__}"
-
-
-def require_choice(key: str, value: str, choices: Collection[str]) -> None:
-    """Insist that a setting is one of its choices."""
-    require(value in choices, f"{key} is {value!r}; choose from {', '.join(choices)}.")

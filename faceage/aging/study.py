@@ -18,7 +18,7 @@ from faceage.matchers.contract import Card
 from faceage.progress import working
 from faceage.results import Run
 from faceage.scores.impostors import summarize
-from faceage.scores.supplied import read_scores
+from faceage.scores.supplied import ScoreFormat, read_scores
 from faceage.settings import Seed, checks_arguments, describe
 from faceage.tables import Reading
 
@@ -36,7 +36,7 @@ def study(
     *,
     distance: bool = False,
     failure_score: float | None = None,
-    format: str = "auto",
+    format: ScoreFormat = "auto",
     data: Reading = Reading(),
     name: str = UNNAMED,
     seed: Seed = 0,

@@ -6,6 +6,7 @@ from faceage.aging.inputs import Analysis
 from faceage.aging.result import Study
 from faceage.aging.study import UNNAMED, Scores, Thresholds, study
 from faceage.results import Run, new_run
+from faceage.scores.supplied import ScoreFormat
 from faceage.settings import Seed, checks_arguments
 from faceage.tables import Reading
 
@@ -18,7 +19,7 @@ def analyze(
     thresholds: Thresholds | None = None,
     distance: bool = False,
     failure_score: float | None = None,
-    format: str = "auto",
+    format: ScoreFormat = "auto",
     data: Reading = Reading(),
     name: str = UNNAMED,
     analysis: Analysis = Analysis(),

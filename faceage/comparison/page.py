@@ -24,8 +24,9 @@ from faceage.page.blocks import (
     ranged,
     table,
 )
-from faceage.page.numbers import Format, (
+from faceage.page.numbers import (
     CI,
+    Format,
     count,
     digits,
     interval,

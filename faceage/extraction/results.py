@@ -187,3 +187,12 @@ class Trained(Result):
 
 
 FIGURES = ("counts", "validation", "validation_subjects", "best", "last")  # keys of `results.json`
+
+
+def _portable(settings: Record) -> Record:
+    """Without what each saving of a result records anew."""
+    return {key: value for key, value in settings.items() if key not in ("out", "versions")}
+
+
+def _matcher_class(run: Run[Any]) -> str:
+    return run.config["matcher"]["_target_"].rpartition(".")[2]

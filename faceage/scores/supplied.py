@@ -12,7 +12,6 @@ from faceage.datasets.manifest import OLDEST, lookalike_ids, settle_groups
 from faceage.datasets.protocols import YEAR, calendar_years
 from faceage.errors import Caution, require
 from faceage.scores.pairs import SUBJECTS, StoredImpostors
-from faceage.settings import require_choice
 from faceage.tables import (
     Converter,
     FrameSheet,
@@ -24,7 +23,7 @@ from faceage.tables import (
     require_room,
 )
 
-FORMATS = ["auto", "table", "bob", "pyeer"]
+ScoreFormat = Literal["auto", "table", "bob", "pyeer"]
 BOB_COLUMNS = {
     2: ["genuine", "score"],
     4: ["enroll_subject", "probe_subject", "probe_key", "score"],
@@ -72,7 +71,7 @@ def read_scores(
     scores: str | Path | pd.DataFrame,
     impostors: str | Path | pd.DataFrame | None,
     *,
-    format: str,
+    format: ScoreFormat,
     distance: bool,
     failure_score: float | None,
     reading: Reading,
@@ -123,11 +122,10 @@ class ScoreSheet:
     def __init__(
         self,
         source: str | Path | pd.DataFrame,
-        format: str = "auto",
+        format: ScoreFormat = "auto",
         reading: Reading = Reading(),
         frame_name: str = "The table of scores",
     ) -> None:
-        require_choice("format", format, FORMATS)
         self.sheet = sheet = open_sheet(source, KNOWN, reading, frame_name)
         self.has_header = True
         if isinstance(sheet, TextSheet) and format != "table" and "score" not in sheet.names:
@@ -218,7 +216,7 @@ class ScoreSheet:
         return rows.drop(columns=unused, errors="ignore")
 
 
-def _implied_columns(sheet: TextSheet, width: int, format: str) -> list[str]:
+def _implied_columns(sheet: TextSheet, width: int, format: ScoreFormat) -> list[str]:
     """The columns of a file with no header, as bob or pyeer defines them."""
     require(
         width > 1 or "," not in sheet.first_line or sheet.reading.decimal,
