@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import pandas as pd
 
@@ -117,7 +118,7 @@ def read_scores(
 
 
 class ScoreSheet:
-    """A file or DataFrame of scores in one of the `FORMATS`, with its columns in our words."""
+    """A file or DataFrame of scores in any `ScoreFormat`, with its columns in our words."""
 
     def __init__(
         self,
