@@ -23,7 +23,7 @@ def faceage_embed(fgnet, weights, device):
             run = embed(
                 FGNet(fgnet), FaceNet(weights), out=f"{scratch}/out", cache=scratch, device=device
             )
-            return {"faces": run.results["counts"]["images"]}
+            return {"faces": run.result.counts["images"]}
 
     return work
 
@@ -75,9 +75,9 @@ def _vectors(images):
 
 def faceage_threshold(images, device):
     import pandas as pd
-    from faceage.scoring import screening  # noqa: F401 (so that torch counts among the imports)
 
     from faceage.matchers.embeddings import Embeddings
+    from faceage.scores import screening  # noqa: F401 (so that torch counts among the imports)
     from faceage.scores.impostors import summarize
     from faceage.scores.pairs import AllPairs
     from faceage.scores.scorer import scorer
@@ -87,7 +87,7 @@ def faceage_threshold(images, device):
 
     def work():
         found = summarize(
-            AllPairs(pd.Series(subject), scorer(Embeddings(None), vectors, device)), FMR
+            AllPairs(pd.Series(subject), scorer(Embeddings("vectors.npy"), vectors, device)), FMR
         )
         return {
             "pairs": pairs,
@@ -149,16 +149,16 @@ def _scores():
 def faceage_fits(replicates):
     import pandas as pd
 
-    from faceage.aging.models import Model
+    from faceage.aging.fits import Fit
     from faceage.stats.bootstrap import Resamples
 
     table = _scores()
 
     def work():
         resamples = Resamples.draw(pd.Index(table["subject"]), int(replicates), 0)
-        models = [Model.of(table, formula, resamples) for formula in FORMULAS]
+        models = [Fit.of(table, formula, resamples) for formula in FORMULAS]
         fits = sum(int(model.replicates.converged.sum()) for model in models)
-        return {"fits": fits, "deviance": models[-1].fit.deviance[0]}
+        return {"fits": fits, "deviance": models[-1].deviance}
 
     return work
 

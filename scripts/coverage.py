@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from faceage.aging.models import Model
+from faceage.aging.fits import Fit
 from faceage.matchers.embeddings import Embeddings
 from faceage.scores.impostors import summarize
 from faceage.scores.pairs import AllPairs
 from faceage.scores.scorer import scorer
-from faceage.stats.bootstrap import Resamples
+from faceage.stats.bootstrap import Resamples, estimate
 from faceage.stats.design import variables
 from faceage.stats.rates import operating_point
 from tests import simulated
@@ -44,21 +44,21 @@ def intervals(subjects: int, seed: int) -> list[tuple[float, float]]:
     """One study's intervals, in the order of `true_values`."""
     genuine = simulated.genuine_scores(subjects, seed)
     manifest, vectors = simulated.embeddings(genuine, DIMENSIONS, seed + 1_000_000)
-    impostors = summarize(AllPairs(manifest["subject"], scorer(Embeddings(None), vectors)), FMR)
+    impostors = summarize(
+        AllPairs(manifest["subject"], scorer(Embeddings("vectors.npy"), vectors)), FMR
+    )
     resamples = Resamples.draw(impostors.subjects, 1000, seed + 2_000_000)
     point = operating_point(FMR, impostors, resamples)
-    model, rates = Model.of(variables(genuine), "lapse", resamples), point.summary(genuine)
-    years = [
-        model.tolerated(point, 0.95),
-        model.tolerated(point, 0.99),
-        model.reenrollment(point, 0.05),
+    fit = Fit.of(variables(genuine), "lapse", resamples)
+    figures = [
+        fit.slopes() * fit.sd,
+        np.append(point.threshold, point.replicates),
+        fit.tolerated(point, 0.95),
+        fit.tolerated(point, 0.99),
+        fit.reenrollment(point, 0.05),
     ]
-    return [
-        (model.slope.low * model.sd, model.slope.high * model.sd),
-        (rates["threshold_low"], rates["threshold_high"]),
-        *((entry["low"], entry["high"]) for entry in years),
-        (rates["fnmr_low"], rates["fnmr_high"]),
-    ]
+    estimates = [*(estimate(values[0], values[1:]) for values in figures), point.fnmr(genuine)]
+    return [(low, high) for _, low, high in estimates]
 
 
 def main() -> None:

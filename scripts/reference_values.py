@@ -1,4 +1,4 @@
-"""Refit the tests' reference cases with lme4, and rewrite `tests/analysis/lme4.json`.
+"""Refit the tests' reference cases with lme4, and rewrite `tests/stats/lme4.json`.
 
 Run from the repository's root, with R's lme4 and jsonlite installed:
     python -m scripts.reference_values
@@ -8,7 +8,7 @@ import json
 import subprocess
 from pathlib import Path
 
-from tests.analysis.lme4_cases import cases
+from tests.stats.lme4_cases import cases
 
 R = """
 suppressMessages(library(lme4))
@@ -33,7 +33,7 @@ def main() -> None:
         command = ["Rscript", "-e", (R % (fixed, random)).strip()]
         fit = subprocess.check_output(command, input=table.to_csv(index=False), text=True)
         lines.append(f' "{name}": {json.dumps(json.loads(fit))}')
-    Path("tests/analysis/lme4.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    Path("tests/stats/lme4.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 if __name__ == "__main__":

@@ -3,15 +3,17 @@
 import numpy as np
 import pandas as pd
 import pytest
-from faceage.aging.settings import Analysis
 from scipy.stats import binomtest, pearsonr
 from sklearn.metrics import roc_curve
 
-from faceage.aging.answer import cautions
+from faceage.aging.fits import own_trends
+from faceage.aging.inputs import Analysis, Inputs
 from faceage.aging.rates import disparities
-from faceage.aging.study import study
+from faceage.aging.result import Provenance
+from faceage.aging.study import compute, study
 from faceage.datasets.protocols import in_order
 from faceage.errors import FaceageError
+from faceage.matchers.contract import Card
 from faceage.matchers.embeddings import Embeddings
 from faceage.scores.genuine import genuine_table, search
 from faceage.scores.impostors import summarize
@@ -29,10 +31,11 @@ def scored():
     manifest, vectors = embeddings(genuine_scores(160), dimensions=32)
     images = in_order(manifest.assign(date=pd.NaT))
     vectors = vectors[images.index]
-    scores = scorer(Embeddings(None), vectors)
+    scores = scorer(Embeddings("vectors.npy"), vectors)
     genuine = genuine_table(images, scores).join(search(images["subject"], scores))
     impostors = summarize(AllPairs(images["subject"], scores), 1e-3, genuine)
-    found = study(genuine, impostors, Analysis(bootstrap=200))
+    inputs = Inputs(genuine, impostors, settings=Analysis(bootstrap=200))
+    found = compute(inputs, Provenance(matcher=Card("embeddings")))
     return found, images.reset_index(drop=True), scores.block(slice(None), slice(None))
 
 
@@ -66,17 +69,17 @@ def test_bins_hold_every_row_once(lapses):
 
 def test_observed_and_modeled_fnmr_agree_when_the_model_is_true(scored):
     found, *_ = scored
-    point = found.points[0]
-    for row in found.by_lapse[found.by_lapse["fmr"] == point.fmr].itertuples():
+    point = found.inputs.points[0]
+    for row in found.fnmr_by_lapse.query("fmr == @point.fmr").itertuples():
         scores = found.genuine.query("@row.lapse_from <= lapse_years < @row.lapse_to")["score"]
         assert row.fnmr == (scores < point.threshold).mean()
         assert abs(row.fnmr - row.model_fnmr) < row.fnmr_high - row.fnmr_low
-    assert not any("disagrees" in note or "badly" in note for note in cautions(found))
+    assert not any("disagrees" in note.text or "badly" in note.text for note in found.cautions)
 
 
 def test_group_rates_are_counted_at_the_shared_threshold(scored):
     found, images, matrix = scored
-    threshold = found.points[0].threshold
+    threshold = found.inputs.points[0].threshold
     for row in found.groups.query("fmr == 1e-3").itertuples():
         inside = (images[row.attribute] == row.group).to_numpy()
         subject = pd.factorize(images["subject"])[0][inside]
@@ -96,7 +99,7 @@ def test_replicate_thresholds_follow_true_resamples():
     subject = np.repeat(np.arange(150), 5)
     vectors = rng.normal(size=(750, 24))
     vectors[:, 0] += rng.exponential(2, 150)[subject]  # some subjects look like many others
-    scores = scorer(Embeddings(None), vectors)
+    scores = scorer(Embeddings("vectors.npy"), vectors)
     impostors = summarize(AllPairs(pd.Series(subject), scores), 1e-2)
     resamples = Resamples.draw(impostors.subjects, 60, 0)
     first, second = np.nonzero(subject[:, None] < subject)
@@ -131,7 +134,7 @@ def test_the_eer_matches_scikit_learn(scored):
         drop_intermediate=False,
     )
     at = np.abs(fmr + tar - 1).argmin()
-    assert found.tradeoff.eer == pytest.approx((fmr[at] + 1 - tar[at]) / 2)
+    assert found.eer == pytest.approx((fmr[at] + 1 - tar[at]) / 2)
 
 
 def test_identification_matches_a_sorted_gallery(scored):
@@ -145,14 +148,14 @@ def test_identification_matches_a_sorted_gallery(scored):
     own = np.arange(len(scores))[:, None] == mate
     threshold = np.sort(np.where(own, -1, scores).max(axis=0))[-(len(mate) // 100)]
     assert found.identification.threshold == pytest.approx(threshold)
-    assert found.identification.overall["fnir"] == pytest.approx(
+    assert found.identification.fnir.value == pytest.approx(
         ((ranks > 1) | (scores.T[own.T] < threshold)).mean()
     )
 
 
 def test_the_correlation_with_quality_matches_scipy(scored):
     found, *_ = scored
-    row = found.correlations.set_index("image").loc["probe"]
+    row = found.quality_correlations.set_index("image").loc["probe"]
     assert row["correlation"] == pytest.approx(
         pearsonr(found.genuine["probe_quality"], found.genuine["score"])[0]
     )
@@ -160,7 +163,7 @@ def test_the_correlation_with_quality_matches_scipy(scored):
 
 
 def test_factors_have_any_number_of_levels_and_an_alphabetical_reference(scored):
-    fixed = scored[0].summaries["C_GR"]["fixed"]
+    fixed = scored[0].models["C_GR"].record()["fixed"]
     assert [term for term in fixed if "lapse" not in term] == [
         "intercept",
         "gender[male]",
@@ -185,8 +188,8 @@ def test_factors_have_any_number_of_levels_and_an_alphabetical_reference(scored)
     ],
 )
 def test_a_model_that_the_data_cannot_support_is_skipped(change, model, reason):
-    found = study(change(genuine_scores(30)), None, QUICK)
-    assert reason in found.skipped[model]
+    found = study(change(genuine_scores(30)), analysis=QUICK)
+    assert reason in found.skipped_models[model]
     assert "B_T" in found.models
 
 
@@ -194,10 +197,9 @@ def test_a_formula_may_name_any_column():
     table = genuine_scores(60)
     table["probe_glasses"] = np.where(np.arange(len(table)) % 4, "no", "yes")
     table["score"] -= 0.05 * (table["probe_glasses"] == "yes")
-    model = study(table, None, Analysis(bootstrap=0, models={"mine": "lapse + glasses"})).models[
-        "mine"
-    ]
-    assert model.summary([], 0.05)["fixed"]["glasses[yes]"] * model.sd == pytest.approx(
+    analysis = Analysis(bootstrap=0, models={"mine": "lapse + glasses"})
+    model = study(table, analysis=analysis).models["mine"]
+    assert model.record()["fixed"]["glasses[yes]"] * model.fit().sd == pytest.approx(
         -0.05, abs=0.01
     )
 
@@ -231,10 +233,14 @@ def test_a_bad_formula_is_refused_before_any_work(formula):
         ),
     ],
 )
+@pytest.mark.slow
 def test_each_caution_appears_only_when_earned(change, caution):
     table = genuine_scores(400)
-    assert any(caution in note for note in cautions(study(change(table), {1e-3: 0.43}, QUICK)))
-    assert cautions(study(table, {1e-3: 0.43}, QUICK)) == [
+    changed, plain = (
+        study(scores, thresholds={1e-3: 0.43}, analysis=QUICK) for scores in (change(table), table)
+    )
+    assert any(caution in note.text for note in changed.cautions)
+    assert [note.text for note in plain.cautions] == [
         "There is no bootstrap, so intervals take the thresholds as exact."
     ]
 
@@ -242,11 +248,13 @@ def test_each_caution_appears_only_when_earned(change, caution):
 def test_a_subject_far_below_the_others_is_outside_the_band():
     table = genuine_scores(100)
     table.loc[table["subject"] == "s00042", "score"] -= 0.25
-    sides = study(table, None, QUICK).diagnostics.subjects.set_index("subject")["side"]
+    subjects, _ = own_trends(study(table, analysis=QUICK).models["B_T"].fit())
+    sides = subjects.set_index("subject")["side"]
     assert sides["s00042"] == "below"
     assert (sides == "inside").mean() > 0.9
 
 
+@pytest.mark.slow
 def test_numbers_taken_for_labels_give_what_labels_do():
     table = genuine_scores(60)
     table["site"] = table["race"].map({"a": 1.0, "B": 2.0, "c": 5.0})
@@ -256,11 +264,11 @@ def test_numbers_taken_for_labels_give_what_labels_do():
         "spline": "bs(lapse, df=4)",
         "empty": "0",
     }
-    found = study(table, {1e-3: 0.45}, Analysis(bootstrap=0, models=formulas))
-    coded, named = (found.summaries[name]["tolerated"][0]["years"] for name in ("coded", "named"))
+    found = study(table, thresholds={1e-3: 0.45}, analysis=Analysis(bootstrap=0, models=formulas))
+    coded, named = (found.models[name].tolerated[0].years.value for name in ("coded", "named"))
     assert coded == pytest.approx(named)
-    assert set(found.skipped) == {"spline", "empty"}
+    assert set(found.skipped_models) == {"spline", "empty"}
 
 
 def test_a_subset_of_searches_keeps_its_gallery_size(scored):
-    assert study(scored[0].genuine.head(100), None, QUICK).identification.gallery == 160
+    assert study(scored[0].genuine.head(100), analysis=QUICK).identification.gallery == 160

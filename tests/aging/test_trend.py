@@ -7,7 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import norm
 
-from faceage.aging.models import Model, Trend, lapse_grid
+from faceage.aging.fits import Fit, Trend, lapse_grid
+from faceage.aging.inputs import Analysis, Inputs
+from faceage.aging.models import Model, Period
 from faceage.stats.bootstrap import Resamples, estimate
 from faceage.stats.design import variables
 from faceage.stats.mixed import Fits
@@ -16,9 +18,13 @@ from tests.simulated import genuine_scores
 
 
 def fitted(table, formula="lapse", replicates=100):
-    return Model.of(
+    return Fit.of(
         variables(table), formula, Resamples.draw(pd.Index(table["subject"]), replicates, 0)
     )
+
+
+def tolerated(fit, point, coverage):
+    return Period.of(point.fmr, coverage, fit.tolerated(point, coverage), fit.longest_lapse)
 
 
 @pytest.fixture(scope="module")
@@ -58,33 +64,35 @@ def test_the_crossing_is_the_root_of_the_quadratic(slope, s0, s1, correlation, h
     ],
 )
 def test_each_status(model, threshold, status, years):
-    result = model.tolerated(OperatingPoint(0.001, threshold), 0.99)
-    assert result["status"] == status
-    assert years[0] <= result["low"] <= result["years"] <= result["high"] <= years[1]
+    result = tolerated(model, OperatingPoint(0.001, threshold), 0.99)
+    assert result.status == status
+    assert years[0] <= result.years.low <= result.years.value <= result.years.high <= years[1]
 
 
 def test_rising_scores_never_cross():
     table = genuine_scores(200)
     rising = fitted(table.assign(score=table["score"] + 0.04 * table["lapse_years"]))
-    assert rising.tolerated(OperatingPoint(0.001, 0.4), 0.99)["status"] == "never"
+    assert tolerated(rising, OperatingPoint(0.001, 0.4), 0.99).status == "never"
 
 
 def test_no_threshold_gives_no_years(model):
-    result = model.tolerated(OperatingPoint(1e-9), 0.99)
-    assert result["status"] == "no_threshold"
-    assert np.isnan([result["years"], result["low"], result["high"]]).all()
+    result = tolerated(model, OperatingPoint(1e-9), 0.99)
+    assert result.status == "no_threshold"
+    assert np.isnan(result.years).all()
 
 
-def test_the_models_fnmr_is_the_allowed_one_when_the_period_ends(model):
-    t = model.reenrollment(OperatingPoint(0.001, 0.45), 0.05)["years"]
-    fixed, variance = (model.summary([], 0.05)[part] for part in ("fixed", "variance"))
+def test_the_models_fnmr_is_the_allowed_one_when_the_period_ends():
+    inputs = Inputs(genuine_scores(200), thresholds={0.001: 0.45}, settings=Analysis(bootstrap=0))
+    model = Model.of(inputs, "B_T")
+    t = model.reenrollment[0].years.value
+    fixed, variance = (model.record()[part] for part in ("fixed", "variance"))
     spread = (
         variance["intercept"]
         + 2 * t * variance["covariance"]
         + t**2 * variance["slope"]
         + variance["residual"]
     )
-    threshold = (0.45 - model.center) / model.sd
+    threshold = (0.45 - model.fit().center) / model.fit().sd
     assert norm.cdf(
         threshold, fixed["intercept"] + fixed["lapse"] * t, spread**0.5
     ) == pytest.approx(0.05, abs=1e-5)
@@ -92,14 +100,18 @@ def test_the_models_fnmr_is_the_allowed_one_when_the_period_ends(model):
 
 def test_an_uncertain_threshold_widens_the_interval(model):
     moving = OperatingPoint(0.001, 0.45, np.random.default_rng(0).normal(0.45, 0.03, 100))
-    wide, narrow = (model.tolerated(point, 0.99) for point in (moving, OperatingPoint(0.001, 0.45)))
-    assert wide["high"] - wide["low"] > 2 * (narrow["high"] - narrow["low"])
+    wide, narrow = (
+        tolerated(model, point, 0.99).years for point in (moving, OperatingPoint(0.001, 0.45))
+    )
+    assert wide.high - wide.low > 2 * (narrow.high - narrow.low)
 
 
 def test_quality_is_held_at_its_mean():
     model = fitted(genuine_scores(100), "lapse * enroll_quality * probe_quality", 0)
-    expected = model.center + model.sd * (model.fit.fixed[0, 0] + 7 * model.fit.fixed[0, 1])
-    assert model.trend(model.fit, np.array([7.0])).mean.item() == pytest.approx(expected)
+    expected = model.center + model.sd * (
+        model.estimates.fixed[0, 0] + 7 * model.estimates.fixed[0, 1]
+    )
+    assert model.trend(np.array([7.0])).mean.item() == pytest.approx(expected)
 
 
 def test_a_curved_trend_crosses_where_its_curve_does():
@@ -109,9 +121,9 @@ def test_a_curved_trend_crosses_where_its_curve_does():
         "lapse + I(lapse**2)",
         0,
     )
-    t = model.tolerated(OperatingPoint(0.001, 0.4), 0.95)["years"]
-    edge = model.fit.fixed[0] @ [1, t, t * t] - norm.ppf(0.975) * np.sqrt(
-        [1, t] @ model.fit.covariance[0] @ [1, t]
+    t = tolerated(model, OperatingPoint(0.001, 0.4), 0.95).years.value
+    edge = model.estimates.fixed[0] @ [1, t, t * t] - norm.ppf(0.975) * np.sqrt(
+        [1, t] @ model.estimates.covariance[0] @ [1, t]
     )
     assert model.center + model.sd * edge == pytest.approx(0.4, abs=1e-5)
 
