@@ -240,6 +240,8 @@ def test_the_python_example_runs(user_cache, monkeypatch, tmp_path):
     names = {}
     exec(python_in("docs/python.md"), names)
     assert 0 < names["women"].results["counts"]["genuine"] < len(names["scores"])
+    assert names["saved"].report.exists()
+    assert names["lenient"].fmr == 5e-4
 
 
 def prose(page):
