@@ -102,6 +102,14 @@ def undrawn(monkeypatch):
     monkeypatch.setattr("faceage.page.blocks._save", lambda *_: b"")
 
 
+@pytest.fixture(scope="module")
+def undrawn_in_module():
+    """`undrawn`, for a module whose own fixtures write pages."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("faceage.page.blocks._save", lambda *_: b"")
+        yield
+
+
 @pytest.fixture
 def few_photos(cohort, tmp_path):
     """The manifest of a private copy of three synthetic subjects, free to change."""

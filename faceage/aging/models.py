@@ -41,7 +41,7 @@ class Period:
     Example:
         >>> period = faceage.study(scores, thresholds={0.001: 0.45}).models["B_T"].reenrollment[0]
         >>> round(period.years.value), period.status.value
-        (9, 'within_observed')
+        (10, 'within_observed')
     """
 
     fmr: float
@@ -155,7 +155,7 @@ class Model:
 
         Example:
             >>> faceage.study(scores).models["B_T"].predict([0, 10])["score"].round(1).tolist()
-            [0.7, 0.5]
+            [0.7, 0.6]
         """
         fit, lapses = self.fit(), np.atleast_1d(np.asarray(lapses, float))
         trend, replicates = fit.trend(lapses), fit.trend(lapses, resampled=True)

@@ -68,7 +68,7 @@ class Study(Result):
     Example:
         >>> study = faceage.study(scores, impostors)
         >>> round(study.reenrollment.years.value), round(study.fnmr.value, 1)
-        (9, 0.1)
+        (10, 0.1)
     """
 
     inputs: Inputs

@@ -9,7 +9,6 @@ import pytest
 
 import faceage
 from faceage import tables
-from faceage.commands import analyze as command
 from faceage.tables import Reading
 from tests.simulated import genuine_scores
 
@@ -17,9 +16,8 @@ QUICK = faceage.Analysis(fmr=[0.01], bootstrap=30)
 
 
 @pytest.fixture
-def analyze(tmp_path, monkeypatch):
-    """`faceage.analyze`, without the seconds that the page takes."""
-    monkeypatch.setattr(command, "write_study", lambda *_: [])
+def analyze(tmp_path, monkeypatch, undrawn):
+    """`faceage.analyze`, without the seconds that the figures take."""
     monkeypatch.chdir(tmp_path)
     return lambda scores, **options: faceage.analyze(scores, analysis=QUICK, **options).results
 
@@ -53,7 +51,7 @@ def impostors():
     ],
 )
 def test_bob_and_pyeer_files_give_bob_measures_values(
-    real_data, tmp_path, scores, impostors, threshold, fnmr
+    real_data, undrawn, tmp_path, scores, impostors, threshold, fnmr
 ):
     folder = real_data / "scores"
     run = faceage.analyze(
@@ -98,6 +96,7 @@ def test_a_full_bob_matrix_gives_identification(analyze, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_agedb_needs_no_torch_and_says_that_error_rates_need_impostors(real_data, tmp_path):
     program = "import sys, faceage.cli; faceage.cli.main(); assert 'torch' not in sys.modules"
     words = [

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 import faceage
-from faceage.aging.study import resamples_for
-from faceage.comparison.result import compare_studies, shared_comparisons
+from faceage.comparison.pairing import shared_comparisons
 from tests import simulated
 
+pytestmark = pytest.mark.usefixtures("undrawn_in_module")
 QUICK = faceage.Analysis(bootstrap=100)
 
 
@@ -37,6 +37,7 @@ def compared(runs, names, out):
     )
 
 
+@pytest.mark.slow
 def test_a_run_does_not_differ_from_itself(runs, tmp_path):
     run = compared(runs, ["plain", "plain"], tmp_path / "run")
     differences = pd.DataFrame(run.results["differences"])
@@ -57,6 +58,7 @@ def test_a_run_does_not_differ_from_itself(runs, tmp_path):
         assert ours == pytest.approx(own, abs=0.02)
 
 
+@pytest.mark.slow
 def test_a_planted_difference_in_slope_is_found(runs, tmp_path):
     run = compared(runs, ["plain", "faster"], tmp_path / "run")
     rows = pd.DataFrame(run.results["differences"]).groupby("figure").first()
@@ -66,6 +68,7 @@ def test_a_planted_difference_in_slope_is_found(runs, tmp_path):
     assert "a rejects the fewest" in run.results["headline"]
 
 
+@pytest.mark.slow
 def test_runs_are_compared_on_what_they_share(runs, tmp_path):
     run = compared(runs, ["plain", "fewer"], tmp_path / "run")
     assert run.results["counts"]["subjects"] == 105
@@ -76,17 +79,17 @@ def test_runs_are_compared_on_what_they_share(runs, tmp_path):
 
 def test_a_paired_fnmr_replicate_is_a_recount():
     first = simulated.genuine_scores(40)
-    runs = {
-        "a": (first, {0.01: 0.5}),
-        "b": (first.assign(score=first["score"].to_numpy()[::-1]), {0.01: 0.55}),
+    second = first.assign(score=first["score"].to_numpy()[::-1])
+    settings = faceage.Analysis(fmr=[0.01], bootstrap=41)
+    studies = {
+        "a": faceage.study(first, thresholds=0.5, analysis=settings),
+        "b": faceage.study(second, thresholds=0.55, analysis=settings),
     }
-    row = (
-        compare_studies(runs, faceage.Analysis(bootstrap=41), 0)
-        .differences.query("figure == 'fnmr'")
-        .iloc[0]
-    )
-    weights = resamples_for(list(runs.values()), 41, 0).of(first["subject"])
-    excess = (runs["b"][0]["score"] < 0.55).astype(int) - (first["score"] < 0.5)
+    comparison = faceage.Comparison.of(studies, {"models": {}}, settings, 0)
+    row = comparison.differences.query("figure == 'fnmr'").iloc[0]
+    assert comparison.difference("a", "b", "fnmr").high == -row["difference_low"]
+    weights = studies["a"].inputs.resamples.of(first["subject"])
+    excess = (second["score"] < 0.55).astype(int) - (first["score"] < 0.5)
     recounted = np.sort([np.average(excess, weights=w) for w in weights])
     assert [row["difference"], row["difference_low"], row["difference_high"]] == pytest.approx(
         [excess.mean(), recounted[1], recounted[-2]]
@@ -136,3 +139,12 @@ def test_a_comparison_takes_the_runs_own_settings(tmp_path):
         run.results["models"]["B_T"]["reenrollment"][0]["years"]
     )
     assert "not tested" in results["headline"]
+
+
+@pytest.mark.slow
+def test_a_comparison_comes_back_from_its_folder(runs, tmp_path):
+    run = compared(runs, ["plain", "faster"], tmp_path / "run")
+    made, read = run.result, faceage.Run(run.folder).result
+    assert (str(read), read.cautions, read.figures) == (str(made), made.cautions, made.figures)
+    for name in made.tables:
+        pd.testing.assert_frame_equal(read.table(name), made.table(name), check_dtype=False)

@@ -34,6 +34,7 @@ QUIET = (
 )
 
 
+@pytest.mark.slow
 def test_the_page_fits_a_desktop_and_a_phone_with_its_answer_on_the_first_screen(tmp_path):
     if not (browser := shutil.which("chromium") or shutil.which("google-chrome")):
         pytest.skip("there is no chromium")

@@ -4,13 +4,12 @@ import json
 import re
 from pathlib import Path
 
-import matplotlib as mpl
 import numpy as np
 import pandas as pd
 import pytest
 
 import faceage
-from faceage.page import style
+from faceage.page.blocks import Plot
 from faceage.stats import newton
 from tests import simulated
 
@@ -148,12 +147,13 @@ def test_a_mixed_table_is_split_in_a_file_and_in_memory(in_file, columns, tmp_pa
 
 @pytest.mark.parametrize(("count", "length"), [(8, 45), (30, 10), (3, 300)])
 def test_a_legend_fits_its_figure(count, length):
-    with mpl.rc_context(style.RC):
-        figure, (panel,) = style.canvas(height=3.7)
+    def draw(panels):
         for number in range(count):
-            panel.plot([0, number], label=f"{number} {'word ' * (length // 5)}")
-        style.legend(figure, [panel], columns=4)
-        figure.draw_without_rendering()
+            panels[0].plot([0, number], label=f"{number} {'word ' * (length // 5)}")
+
+    figure = Plot("lines", "", draw, height=3.7).figure()
+    figure.draw_without_rendering()
+    (panel,) = figure.axes
     box = figure.legends[0].get_window_extent()
     assert 0 <= box.x0 < box.x1 <= figure.bbox.width
     assert 0 <= box.y0 < box.y1 < panel.bbox.y0
