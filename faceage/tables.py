@@ -262,10 +262,8 @@ def _rows_at_once(row_bytes: float) -> int:
 DELIMITERS = "\t,;|"  # the tab is first, so that a single column keeps its decimal commas
 WRAPPED = re.compile(rf'(?:^|[{DELIMITERS}])"[^"]*$')  # a cell that goes on in the next line
 ENCODING_WITHIN, HEAD_LENGTH = 1 << 25, 1 << 20  # bytes, and characters
-# ASCII is read as UTF-8, since accents may follow. A few names cannot tell the others from
-# Windows' Western code page, which is far more common.
-NOT_GUESSED = ["ascii", "cp1250", "cp1254", "cp1257", "cp1258"]
-NOT_GUESSED += ["iso8859-2", "iso8859-9", "iso8859-13"]
+# A few names cannot tell these from Windows' Western code page, which is far more common.
+NOT_GUESSED = ["cp1250", "cp1254", "cp1257", "cp1258", "iso8859-2", "iso8859-9", "iso8859-13"]
 
 
 class TextSheet(Sheet):
@@ -300,9 +298,10 @@ class TextSheet(Sheet):
         return next(csv.reader(lines[at:], delimiter=self.delimiter, skipinitialspace=True), [])
 
     def _guess_encoding(self, start: bytes) -> str:
+        # A few accents would be lost among thousands of plain rows.
+        accented = b"".join(line for line in start.splitlines(True) if not line.isascii())
         encoding = chardet.detect(
-            start,
-            max_bytes=len(start),
+            accented or start,
             encoding_era=chardet.EncodingEra.MODERN_WEB,
             exclude_encodings=NOT_GUESSED,
         )["encoding"]
@@ -311,6 +310,8 @@ class TextSheet(Sheet):
                 f"{self.source} is not text. A workbook's name must end in .xlsx, and a Parquet "
                 "file's in .parquet."
             )
+        if encoding == "ascii":
+            return "utf-8"  # accents may follow
         if not encoding.lower().startswith("utf"):
             text = (
                 f"The table is not in UTF-8, and was read as {encoding}. If its accents come out "

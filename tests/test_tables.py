@@ -167,6 +167,18 @@ def test_names_in_a_windows_code_page_come_back_as_written(file, name, encoding)
     assert manifest(file)["subject"].tolist() == [name]
 
 
+def test_one_accent_among_many_plain_rows_is_read(file):
+    names = [*(f"Bob {number}" for number in range(300)), "Hélène"]
+    as_text([["path", "subject"], *enumerate(names)], file, "cp1252")
+    assert manifest(file)["subject"].tolist() == names
+
+
+def test_a_plain_table_of_digits_has_no_caution_about_its_encoding(file):
+    scores = np.random.default_rng(0).normal(size=2000)
+    as_text([["path", "subject"], *enumerate(scores)], file)
+    assert "encoding" not in str(Manifest(file).load(None).cautions())
+
+
 def test_a_users_own_column_names(file):
     file.write_text("Photo File,Person,subject,Sex\n1.jpg,p1,history,W\n")
     images = manifest(file, columns={"path": "Photo File", "subject": "person"})

@@ -54,7 +54,7 @@ class Backbone:
     Args:
         name: The architecture: `small` for a few subjects, FaceNet's `inception`, or `iresnet`.
         depth: Of an `iresnet` from scratch. A pretrained file's own depth overrules it.
-        pretrained: A file of weights to fine-tune; for `inception` also vggface2 or casia-webface.
+        pretrained: Weights to fine-tune: a file, hf://, or `inception`'s vggface2 or casia-webface.
         pretrained_on: That file's training set, for the report.
         layers: Train only these parts of a pretrained network; by default all.
 

@@ -30,6 +30,7 @@ class Look(TypedDict, total=False):
     color: str
     linestyle: str
     marker: str
+    label: str
 
 
 RC: dict[str, Any] = {
