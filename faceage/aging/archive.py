@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.lib.npyio import NpzFile
 
 from faceage.aging.fits import Diagnostics
-from faceage.aging.inputs import Analysis, ExactThresholds, Inputs
+from faceage.aging.inputs import Analysis, ExactThresholds, Inputs, Provenance
 from faceage.aging.models import Model, number, with_unbounded_years
 from faceage.aging.rates import Identification, det_curve
 from faceage.datasets.dataset import GROUPS
@@ -80,61 +80,75 @@ def record(study: "Study") -> Record:
     }  # fmt: skip
 
 
-def read_findings(run: Run) -> Record:
-    """The arguments of `Study` but its provenance. The figures are those stored, not new ones."""
+def read(kind: "type[Study]", run: Run) -> "Study":
+    """The study in a run folder. Its figures are those stored, and not computed anew."""
     results, inputs = run.results, _read_inputs(run)
-    findings: Record = {name: frame(results[name]) for name in TABLES}
-    findings["groups"] = with_unbounded_years(findings["groups"], inputs.settings.bootstrap > 0)
-    findings |= {"det": pd.DataFrame(), "diagnostics": None, "identification": None}
-    if inputs.impostors:
-        findings["det"] = _listing(run, "det")
-        if findings["det"] is None:  # release 0.1.0 did not store the curve
-            findings["det"], _ = det_curve(inputs.genuine["score"], inputs.impostors)
-    if checks := results["diagnostics"]:
-        low_tail = Estimate(*map(number, checks["below_first_percentile"].values()))
-        bend = number(checks["bend_p"]), number(checks["bend_sd"])
-        findings["diagnostics"] = Diagnostics(*bend, low_tail)
-    if search := results["identification"]:
-        overall = pd.Series(search["overall"], dtype=float)
-        findings["identification"] = Identification(
-            *(search["gallery"], search["fpir"], number(search["threshold"])),
-            *(Estimate.from_row(overall, "rank_1"), Estimate.from_row(overall, "fnir")),
-            *(frame(search["cmc"]), frame(search["by_lapse"])),
-        )
-    return findings | {
-        "inputs": inputs,
-        "headline": results["headline"],
-        "cautions": read_cautions(results),
-        "eer": number(results["eer"]),
-        "models": {
+    tables = {name: frame(results[name]) for name in TABLES}
+    tables["groups"] = with_unbounded_years(tables["groups"], inputs.settings.bootstrap > 0)
+    return kind(
+        inputs=inputs,
+        provenance=_read_provenance(run),
+        headline=results["headline"],
+        cautions=read_cautions(results),
+        models={
             name: Model.read(entry, partial(inputs.fit, name))
             for name, entry in results["models"].items()
         },
-        "skipped_models": results["skipped_models"],
-    }
+        skipped_models=results["skipped_models"],
+        diagnostics=results["diagnostics"] and _read_diagnostics(results["diagnostics"]),
+        det=_read_det(run, inputs),
+        eer=number(results["eer"]),
+        identification=results["identification"] and _read_search(results["identification"]),
+        **tables,
+    )
 
 
-def read_provenance(run: Run) -> Record:
-    """The arguments of `Provenance`. Release 0.1.0 stored fewer of them."""
+def _read_det(run: Run, inputs: Inputs) -> pd.DataFrame:
+    if not inputs.impostors:
+        return pd.DataFrame()
+    stored = _listing(run, "det")  # release 0.1.0 did not store the curve
+    return det_curve(inputs.genuine["score"], inputs.impostors)[0] if stored is None else stored
+
+
+def _read_diagnostics(checks: Record) -> Diagnostics:
+    low_tail = Estimate(*map(number, checks["below_first_percentile"].values()))
+    return Diagnostics(number(checks["bend_p"]), number(checks["bend_sd"]), low_tail)
+
+
+def _read_search(search: Record) -> Identification:
+    overall = pd.Series(search["overall"], dtype=float)
+    return Identification(
+        gallery=search["gallery"],
+        fpir=search["fpir"],
+        threshold=number(search["threshold"]),
+        rank_1=Estimate.from_row(overall, "rank_1"),
+        fnir=Estimate.from_row(overall, "fnir"),
+        cmc=frame(search["cmc"]),
+        by_lapse=frame(search["by_lapse"]),
+    )
+
+
+def _read_provenance(run: Run) -> Provenance:
+    """Release 0.1.0 stored less of it."""
     results, counts = run.results, run.results["counts"]
     anonymous = any(note.startswith("The scores name no subjects") for note in results["notes"])
     failed = {"of any cause": counts["failed_images"]} if counts["failed_images"] else {}
     statistics = _listing(run, "data") if counts["images"] else None
-    return {
-        "matcher": Card(**results["matcher"]),
-        "data": results["data"],
-        "synthetic": results["synthetic"],
-        "names_subjects": results.get("names_subjects", not anonymous),
-        "images": counts["images"],
-        "image_table": run.table("images") if (run.folder / "images.parquet").exists() else None,
-        "statistics": None if statistics is None else statistics.set_index("statistic")["value"],
-        "selection": frame(results["selection"]),
-        "failed": results.get("failed", failed),
-        "methods": results.get("methods", []),
-        "cautions": read_cautions(results)[: len(results["notes"])],
-        "faults": _listing(run, "faults"),
-        "mislabeled": _listing(run, "likely_mislabeled"),
-    }
+    return Provenance(
+        matcher=Card(**results["matcher"]),
+        data=results["data"],
+        synthetic=results["synthetic"],
+        names_subjects=results.get("names_subjects", not anonymous),
+        images=counts["images"],
+        image_table=run.table("images") if (run.folder / "images.parquet").exists() else None,
+        statistics=None if statistics is None else statistics.set_index("statistic")["value"],
+        selection=frame(results["selection"]),
+        failed=results.get("failed", failed),
+        methods=results.get("methods", []),
+        cautions=read_cautions(results)[: len(results["notes"])],
+        faults=_listing(run, "faults"),
+        mislabeled=_listing(run, "likely_mislabeled"),
+    )
 
 
 def write_inputs(inputs: Inputs, folder: Path) -> None:

@@ -1,6 +1,7 @@
-"""What an aging study starts from: its settings and its scores, and what is fitted to them."""
+"""What an aging study starts from: its settings, its scores and where they came from."""
 
 import inspect
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Annotated, Any, Self
@@ -10,7 +11,8 @@ import pandas as pd
 from pydantic import Field
 
 from faceage.aging.fits import RANDOM, RANDOM_WITH_QUALITY, Fit
-from faceage.errors import FaceageError, require
+from faceage.errors import Caution, FaceageError, require
+from faceage.matchers.contract import Card
 from faceage.results import Record
 from faceage.scores.impostors import Impostors
 from faceage.scores.tail import ScoreCounts, allowed
@@ -96,6 +98,26 @@ class Analysis(_RemembersGiven):
                 f"The saved run's settings cannot be used. {error} Give that key here to overrule "
                 "it, or analysis.models={} to leave out the run's own models."
             ) from error
+
+
+@dataclass(frozen=True, kw_only=True)
+class Provenance:
+    """Where a study's scores came from. Little of this is known of a vendor's."""
+
+    matcher: Card
+    data: str = "the supplied scores"
+    synthetic: bool = False
+    names_subjects: bool = True  # or else each score counts as a subject
+    images: int | None = None  # how many were studied
+    image_table: pd.DataFrame | None = None  # every row of the manifest, and what became of it
+    statistics: pd.Series | None = None  # of those images, as in Deb et al.'s Table 1
+    selection: pd.DataFrame = field(default_factory=pd.DataFrame)  # what each rule removed
+    failed: dict[str, int] = field(default_factory=dict)  # images or scores, by the cause
+    methods: list[str] = field(default_factory=list)  # sentences on how the scores were made
+    cautions: list[Caution] = field(default_factory=list)
+    faults: pd.DataFrame | None = None  # a line for each fault of each manifest row
+    mislabeled: pd.DataFrame | None = None  # the images that are likely of someone else
+    photographs: Callable[[list[str]], np.ndarray] | None = None  # paths to crops, if to be shown
 
 
 @dataclass(frozen=True)

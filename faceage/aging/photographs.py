@@ -8,8 +8,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
-from faceage.aging.inputs import Analysis, Inputs
-from faceage.aging.result import Provenance
+from faceage.aging.inputs import Analysis, Inputs, Provenance
 from faceage.datasets.dataset import EYES, GROUPS, Dataset, Status, fault_table, with_statuses
 from faceage.datasets.protocols import Protocol, Selection, require_time
 from faceage.datasets.statistics import statistics

@@ -1,43 +1,19 @@
-"""The result of an aging study, and where its scores came from."""
+"""The result of an aging study."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
 
-import numpy as np
 import pandas as pd
 
 from faceage.aging import answer, archive, page
 from faceage.aging.fits import Diagnostics
-from faceage.aging.inputs import Inputs
+from faceage.aging.inputs import Inputs, Provenance
 from faceage.aging.models import Model, Period
 from faceage.aging.rates import Identification
 from faceage.errors import Caution
-from faceage.matchers.contract import Card
 from faceage.page.blocks import SYNTHETIC, Page
 from faceage.results import Record, Result, Run
 from faceage.stats.bootstrap import Estimate
-
-
-@dataclass(frozen=True, kw_only=True)
-class Provenance:
-    """Where a study's scores came from. Little of this is known of a vendor's."""
-
-    matcher: Card
-    data: str = "the supplied scores"
-    synthetic: bool = False
-    names_subjects: bool = True  # or else each score counts as a subject
-    images: int | None = None  # how many were studied
-    image_table: pd.DataFrame | None = None  # every row of the manifest, and what became of it
-    statistics: pd.Series | None = None  # of those images, as in Deb et al.'s Table 1
-    selection: pd.DataFrame = field(default_factory=pd.DataFrame)  # what each rule removed
-    failed: dict[str, int] = field(default_factory=dict)  # images or scores, by the cause
-    methods: list[str] = field(default_factory=list)  # sentences on how the scores were made
-    cautions: list[Caution] = field(default_factory=list)
-    faults: pd.DataFrame | None = None  # a line for each fault of each manifest row
-    mislabeled: pd.DataFrame | None = None  # the images that are likely of someone else
-    photographs: Callable[[list[str]], np.ndarray] | None = None  # paths to crops, if to be shown
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -144,6 +120,5 @@ class Study(Result):
             self.provenance.image_table.to_parquet(folder / "images.parquet", index=False)
 
     @classmethod
-    def read(cls, run: Run) -> Self:
-        provenance = Provenance(**archive.read_provenance(run))
-        return cls(provenance=provenance, **archive.read_findings(run))
+    def read(cls, run: Run) -> "Study":
+        return archive.read(cls, run)

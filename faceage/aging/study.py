@@ -10,9 +10,9 @@ import pandas as pd
 
 from faceage.aging import answer, rates
 from faceage.aging.fits import Diagnostics
-from faceage.aging.inputs import FORMULAS, Analysis, Inputs
+from faceage.aging.inputs import FORMULAS, Analysis, Inputs, Provenance
 from faceage.aging.models import Model
-from faceage.aging.result import Provenance, Study
+from faceage.aging.result import Study
 from faceage.errors import Caution, FaceageError, require
 from faceage.matchers.contract import Card
 from faceage.progress import working

@@ -8,9 +8,9 @@ from typing import NamedTuple, NoReturn, Self
 import numpy as np
 import pandas as pd
 
-from faceage.aging.inputs import COVERAGES, Analysis
+from faceage.aging.inputs import COVERAGES, Analysis, Provenance
 from faceage.aging.models import Model, with_unbounded_years
-from faceage.aging.result import Provenance, Study
+from faceage.aging.result import Study
 from faceage.aging.study import compute
 from faceage.comparison import page
 from faceage.comparison.pairing import image_columns, shared_comparisons

@@ -61,7 +61,9 @@ def from_folder(
     """The data set of the images under `root`, called `name` in the report.
 
     `row_of` takes an image's relative path and its file. It gives that image's manifest columns,
-    or None if it does not fit the layout. `example` is a path that fits, for the message.
+    or None if it does not fit the layout. `example` is a path that fits, for the message. Data
+    sets of one `population` share their subject IDs: a published set's is its name, and a private
+    folder's is `Population.of(None, root)`.
     """
     files = image_files(root)
     rows = {path: row_of(path, root / file) for path, file in files.items()}
@@ -75,10 +77,14 @@ def from_folder(
 
 
 def from_file_names(root: str | Path, pattern: str, name: str, example: str) -> Dataset:
-    """`from_folder`, where the named groups of a pattern for the file's name are the columns."""
+    """`from_folder`, for a published set whose paths hold the columns, as a pattern's named groups.
+
+    The pattern must match the file's name, with as many folders before it as `example` has.
+    """
+    depth = example.count("/") + 1
 
     def row_of(path: str, _: Path) -> dict[str, str] | None:
-        match = re.fullmatch(pattern, path.rpartition("/")[2], re.IGNORECASE)
+        match = re.fullmatch(pattern, "/".join(path.split("/")[-depth:]), re.IGNORECASE)
         return match.groupdict() if match else None
 
     population = Population(name.lower(), "layout")

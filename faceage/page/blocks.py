@@ -3,7 +3,7 @@
 import base64
 import io
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
@@ -62,20 +62,13 @@ def read_csv(path: Path) -> pd.DataFrame:
 
 
 def write_latex(table: pd.DataFrame, path: Path) -> None:
-    """A booktabs `tabular`."""
+    """A booktabs `tabular`. pandas' own escaping would leave < and [ to be misread."""
 
-    def line(cells: Iterable) -> str:
-        escaped = [str(cell).translate(str.maketrans(LATEX)) for cell in cells]
-        return " & ".join(escaped) + r" \\"
+    def escape(cell: object) -> str:
+        return str(cell).translate(str.maketrans(LATEX))
 
-    head = [
-        rf"\begin{{tabular}}{{l{'r' * (table.shape[1] - 1)}}}",
-        r"\toprule",
-        line(table),
-        r"\midrule",
-    ]
-    body = map(line, table.itertuples(index=False))
-    path.write_text("\n".join([*head, *body, r"\bottomrule", r"\end{tabular}", ""]), "utf-8")
+    columns = "l" + "r" * (table.shape[1] - 1)
+    table.map(escape).rename(columns=escape).to_latex(path, index=False, column_format=columns)
 
 
 DPI = 160

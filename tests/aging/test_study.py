@@ -7,9 +7,8 @@ from scipy.stats import binomtest, pearsonr
 from sklearn.metrics import roc_curve
 
 from faceage.aging.fits import own_trends
-from faceage.aging.inputs import Analysis, Inputs
+from faceage.aging.inputs import Analysis, Inputs, Provenance
 from faceage.aging.rates import disparities
-from faceage.aging.result import Provenance
 from faceage.aging.study import compute, study
 from faceage.datasets.protocols import in_order
 from faceage.errors import FaceageError

@@ -9,7 +9,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from faceage.commands.check import check
-from faceage.datasets.layouts import AgeDB, Cacd, Folders, Morph
+from faceage.datasets.layouts import AgeDB, Cacd, Folders, Morph, from_file_names
 from faceage.datasets.manifest import Manifest
 from faceage.errors import FaceageError
 
@@ -95,3 +95,14 @@ def test_folders_are_dated_by_the_moment_of_capture(tmp_path):
     assert checked.statistics.loc["Longest time span (years)", "Selected"] == 4
     assert checked.selection.iloc[0].tolist() == ["EXIF gives no date of capture", 2, 1]
     assert "'loose.jpg'" in str(checked)
+
+
+def test_a_pattern_reads_as_many_folders_as_its_example_has(tmp_path):
+    for path in ("unzipped/f/ada/31.jpg", "m/bob/40.jpg", "7.jpg"):
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).touch()
+    pattern = r"(?P<gender>[mf])/(?P<subject>.+)/(?P<age>\d+)\.jpg"
+    dataset = from_file_names(tmp_path, pattern, "Nested", "f/ada/31.jpg")
+    rows = dataset.images.sort_values("age")[["subject", "gender", "age"]]
+    assert rows.to_numpy().tolist() == [["ada", "female", 31], ["bob", "male", 40]]
+    assert dataset.strays == ("7.jpg",)
