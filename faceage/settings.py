@@ -22,11 +22,12 @@ CHECKS = pydantic.ConfigDict(coerce_numbers_to_str=True, arbitrary_types_allowed
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
-def settings(key: str, *, kw_only: bool = False) -> Callable[[type[T]], type[T]]:
+def settings(key: str, **options: bool) -> Callable[[type[T]], type[T]]:
     """Make a class a frozen dataclass whose values pydantic checks against its annotations.
 
     `key` is the class's place on the command line, such as `matcher.margin`, for the messages. The
-    `Args` of the class's docstring are the descriptions that `--help` shows.
+    `Args` of the class's docstring are the descriptions that `--help` shows. `options` go to
+    `dataclass`.
     """
 
     def decorate(cls: type[T]) -> type[T]:
@@ -40,7 +41,7 @@ def settings(key: str, *, kw_only: bool = False) -> Callable[[type[T]], type[T]]
                 own_checks(self)
 
         cls.__post_init__ = check  # type: ignore[attr-defined]
-        return dataclasses.dataclass(frozen=True, kw_only=kw_only)(cls)
+        return dataclasses.dataclass(frozen=True, **options)(cls)
 
     return decorate
 

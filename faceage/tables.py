@@ -4,6 +4,7 @@ A `Sheet` finds the header and gives the rows in chunks. An `InputTable` turns i
 numbers, dates and labels, and refuses whatever could be read in two ways.
 """
 
+import calendar
 import csv
 import io
 import re
@@ -687,8 +688,13 @@ TIME = re.compile(  # at the end of a cell. A time zone is ignored.
     r"(?:t|,?\s+(?:at\s+)?|(?<=[a-z]\d{4}):)([01]?\d|2[0-4]):([0-5]\d)(?::(\d\d(?:\.\d+)?))?"
     r"\s*(?:([ap])\.?m\.?)?\s*(?:z|utc|gmt)?\s*(?:[+-]\d\d(?::?\d\d)?)?$"
 )
-# Weekdays, the ends of 3rd and Sept, and "of".
-FILLER = r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th)\b|(?<=sep)t(?!e)|\bof\b"
+# Weekdays, the end of 3rd, and "of".
+FILLER = r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th)\b|\bof\b"
+MONTHS = {  # feb, febr and so on to february, as the three letters that %b reads
+    name[:length].lower(): name[:3].lower()
+    for name in calendar.month_name[1:]
+    for length in range(3, len(name) + 1)
+}
 # The formats of `_date_words`. A year or a month alone stands for its first day.
 ANY_ORDER = ["%Y %m %d", "%Y %b %d", "%d %b %Y", "%b %d %Y", "%b %d %y"]
 ANY_ORDER += ["%Y %m", "%m %Y", "%Y %b", "%b %Y"]
@@ -736,7 +742,8 @@ def _date_words(day: str) -> str:
         return " ".join(compact.groups("1"))
     if re.fullmatch(r"\d{4}[.,]\d+", day):  # a decimal year, not a year and a month
         return ""
-    return " ".join(re.findall(r"[0-9]+|[a-z]+", re.sub(FILLER, " ", day)))
+    words = re.findall(r"[0-9]+|[a-z]+", re.sub(FILLER, " ", day))
+    return " ".join(MONTHS.get(word, word) for word in words)
 
 
 def _days(words: pd.Series, formats: list[str], latest_year: int) -> pd.Series:
@@ -745,13 +752,14 @@ def _days(words: pd.Series, formats: list[str], latest_year: int) -> pd.Series:
     for form in formats:
         # Choosing the cells first is faster than failing on the others, and keeps out "now".
         shaped = words[words.str.fullmatch(" ".join(FIELDS[part] for part in form.split()))]
-        for spelling in {form, form.replace("%b", "%B")} if len(shaped) else ():
-            parsed = pd.to_datetime(shaped, format=spelling, errors="coerce").dropna()
-            if "%y" in form:
-                year = latest_year - (latest_year - parsed.dt.year) % 100
-                parts = {"year": year, "month": parsed.dt.month, "day": parsed.dt.day}
-                parsed = pd.to_datetime(pd.DataFrame(parts), errors="coerce")
-            days = days.fillna(parsed)
+        if shaped.empty:
+            continue
+        parsed = pd.to_datetime(shaped, format=form, errors="coerce").dropna()
+        if "%y" in form:
+            year = latest_year - (latest_year - parsed.dt.year) % 100
+            parts = {"year": year, "month": parsed.dt.month, "day": parsed.dt.day}
+            parsed = pd.to_datetime(pd.DataFrame(parts), errors="coerce")
+        days = days.fillna(parsed)
     return days.where(days.dt.year.isin(YEARS))
 
 

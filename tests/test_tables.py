@@ -179,6 +179,12 @@ def test_a_plain_table_of_digits_has_no_caution_about_its_encoding(file):
     assert "encoding" not in str(Manifest(file).load(None).cautions())
 
 
+def test_a_months_name_may_be_cut_anywhere(file):
+    dates = ["3 Febr 2004", "Sept. 3, 2004", "3rd of September 2004"]
+    as_text([["path", "subject", "date"], *([n, n, date] for n, date in enumerate(dates))], file)
+    assert manifest(file)["date"].dt.month.tolist() == [2, 9, 9]
+
+
 def test_a_users_own_column_names(file):
     file.write_text("Photo File,Person,subject,Sex\n1.jpg,p1,history,W\n")
     images = manifest(file, columns={"path": "Photo File", "subject": "person"})

@@ -20,7 +20,6 @@ from faceage.results import Record, Run, frame, read_cautions, record_cautions
 from faceage.scores.impostors import Impostors
 from faceage.scores.tail import ScoreCounts, SubjectCounts, Tail
 from faceage.stats.bootstrap import Estimate
-from faceage.stats.formulas import is_allowed
 from faceage.storage.atomic import require_unchanged
 
 if TYPE_CHECKING:
@@ -173,14 +172,12 @@ def write_inputs(inputs: Inputs, folder: Path) -> None:
 
 
 def _read_inputs(run: Run) -> Inputs:
-    genuine, saved = run.table("genuine"), run.config["analysis"]
+    genuine = run.table("genuine")
     if len(genuine[["subject", "score"]]) != run.results["counts"]["genuine"]:
         raise ValueError("genuine.parquet and results.json disagree")
-    # A formula that is no longer evaluated still has its stored figures.
-    allowed = {name: formula for name, formula in saved["models"].items() if is_allowed(formula)}
     inputs = Inputs(
         genuine,
-        settings=Analysis().over(saved | {"models": allowed}),
+        settings=Analysis.read(run.config["analysis"]),
         seed=run.config["seed"],
         attempts=run.table("attempts") if (run.folder / "attempts.parquet").exists() else None,
     )

@@ -19,7 +19,7 @@ from faceage.scores.tail import ScoreCounts, allowed
 from faceage.settings import Rate, settings
 from faceage.stats.bootstrap import Resamples
 from faceage.stats.design import variables
-from faceage.stats.formulas import parse
+from faceage.stats.formulas import is_allowed, parse
 from faceage.stats.rates import OperatingPoint, operating_point
 
 FORMULAS = {
@@ -80,6 +80,12 @@ class Analysis(_RemembersGiven):
             parse(formula)
             require(name not in FORMULAS, f"analysis.models.{name} is built in. Use another name.")
             require(name.isidentifier(), f"A model's name is letters, digits and _, not {name!r}.")
+
+    @classmethod
+    def read(cls, saved: Record) -> "Analysis":
+        """A saved run's settings, without any formula that is no longer evaluated."""
+        formulas = saved.get("models", {}).items()
+        return cls().over(saved | {"models": {name: f for name, f in formulas if is_allowed(f)}})
 
     def given(self) -> list[str]:
         """The names of the settings that were passed, and not left at their defaults."""

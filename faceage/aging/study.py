@@ -25,6 +25,7 @@ from faceage.tables import Reading
 Scores: TypeAlias = pd.DataFrame | str | PathLike[str]
 Thresholds = float | list[float] | dict[float, float]
 UNNAMED = "the matcher"
+NEGATED = Caution("negated_distances", "Distances are negated throughout, so higher is more alike.")
 
 
 @checks_arguments
@@ -64,11 +65,15 @@ def study(
     if not isinstance(scores, pd.DataFrame | Study) and Path(scores).expanduser().is_dir():
         run: Run[Study] = Run(scores)
         require(isinstance(run.result, Study), f"{run.folder} is not a run of evaluate or analyze.")
-        scores, analysis = run.result, analysis.over(run.config["analysis"])
+        analysis.over(run.config["analysis"])  # refuses a formula that is no longer evaluated
+        scores = run.result
     if isinstance(scores, Study):
         require(
-            impostors is None and not distance, "A finished study has its own impostors and scale."
+            impostors is None and failure_score is None and format == "auto" and data == Reading(),
+            "A finished study's scores are already read. Leave out impostors, failure_score, "
+            "format and data, or start again from the score files.",
         )
+        require(_has_distances(scores) or not distance, "The study's scores were not distances.")
         return _again(scores, thresholds, analysis, name, seed)
 
     supplied = read_scores(
@@ -91,8 +96,7 @@ def study(
     failed, cautions, methods = int(attempts["failed"].sum()), list(supplied.cautions), []
     if distance:
         methods.append("The scores were distances, and were negated.")
-        negated = "Distances are negated throughout, so higher is more alike."
-        cautions.append(Caution("negated_distances", negated))
+        cautions.append(NEGATED)
     provenance = Provenance(
         matcher=Card(name),
         names_subjects=supplied.names_subjects,
@@ -153,14 +157,15 @@ def _again(
     earlier: Study, thresholds: Thresholds | None, analysis: Analysis, name: str, seed: int
 ) -> Study:
     """Analyze a finished study's scores with other settings, as far as its impostors allow."""
-    inputs, provenance = earlier.inputs, earlier.provenance
-    settings = analysis.over(describe(inputs.settings))
+    inputs, provenance, distance = earlier.inputs, earlier.provenance, _has_distances(earlier)
+    own_fmrs = list(inputs.thresholds) or inputs.settings.fmr
+    settings = analysis.over(describe(inputs.settings) | {"fmr": own_fmrs})
     if thresholds is not None:
-        given = _given_thresholds(thresholds, settings, distance=False)
+        given = _given_thresholds(thresholds, settings, distance)
         inputs = replace(inputs, impostors=None, thresholds=given, exact=None)
     elif inputs.impostors:
         inputs = inputs.with_impostors_for(settings.fmr)
-    elif settings.fmr != inputs.settings.fmr:
+    elif settings.fmr != own_fmrs:
         require(
             set(settings.fmr) <= set(inputs.thresholds),
             f"The study has no impostors, and thresholds only for FMR {list(inputs.thresholds)}.",
@@ -168,7 +173,14 @@ def _again(
         inputs = replace(inputs, thresholds={fmr: inputs.thresholds[fmr] for fmr in settings.fmr})
     if name != UNNAMED:
         provenance = replace(provenance, matcher=replace(provenance.matcher, name=name))
-    return compute(replace(inputs, settings=settings, seed=seed), provenance)
+    result = compute(replace(inputs, settings=settings, seed=seed), provenance)
+    if inputs.impostors:  # no setting moves the curve, and the earlier one is from all the scores
+        result = replace(result, det=earlier.det, eer=earlier.eer)
+    return result
+
+
+def _has_distances(earlier: Study) -> bool:
+    return NEGATED.text in map(str, earlier.provenance.cautions)  # release 0.1.0 has no codes
 
 
 def _given_thresholds(

@@ -18,6 +18,7 @@ from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 import hydra
 from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import MISSING, DictConfig, OmegaConf
 
 import faceage
@@ -132,7 +133,7 @@ def job_arguments(command: str, given: Values) -> Values:
     built = arguments(command, given)
     matcher: Any = built.get("matcher")
     if hasattr(matcher, "require_agreement") and matcher.weights and command != "train":
-        matcher.require_agreement(list(_dotted(given["matcher"])))  # train refuses any weights
+        matcher.require_agreement(_typed_for_matcher())  # train refuses any weights
     return built
 
 
@@ -251,6 +252,15 @@ def _argument(key: Key) -> object:
     if isinstance(value, int | float) and kinds == [Path]:
         value = str(value)
     return checked(value, key.annotation, name)
+
+
+def _typed_for_matcher() -> list[str]:
+    """The matcher's keys that this job's command line sets, and not those that a YAML lists."""
+    job = HydraConfig.get()
+    overrides = OverridesParser.create().parse_overrides(list(job.overrides.task))
+    typed = _dotted({override.key_or_group: override.value() for override in overrides})
+    prefixes = ("matcher.", f"matchers.{job.runtime.choices['matcher']}.")
+    return [key.removeprefix(p) for key in typed for p in prefixes if key.startswith(p)]
 
 
 def _dotted(given: Values) -> Iterator[str]:

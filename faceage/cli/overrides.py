@@ -5,11 +5,12 @@ import re
 from functools import partial
 from pathlib import Path
 
+import yaml
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
-from faceage.cli.config import imported, is_group, keys, types_of
+from faceage.cli.config import CONFIGS, imported, is_group, keys, types_of
 from faceage.errors import FaceageError, require
 
 SWEEP_FLAGS = ("-m", "--multirun")
@@ -104,12 +105,27 @@ def _spelling_kept(item: str) -> str:
 
 def _may_be_quoted(key: str, words: list[str]) -> bool:
     """Our keys all have a type to convert text to. A user's class gets text only if it asks."""
-    own_classes = [word.partition("=")[2] for word in words if "matcher._target_=" in word]
-    if own_classes and key.startswith("matcher."):
-        own_class = imported(own_classes[-1].partition(",")[0], "matcher")
-        annotations = {own.name: own.annotation for own in keys(partial(own_class), {}, "matcher.")}
-        return all(kind in TEXT for kind in types_of(annotations.get(key)))
-    return not key.lstrip("+").startswith("hydra.")
+    if not key.startswith("matcher."):
+        return not key.lstrip("+").startswith("hydra.")
+    target = _matcher_class(words)
+    if re.fullmatch(r"faceage\.\w+", target):
+        return True
+    if not target:
+        return False
+    annotations = {
+        own.name: own.annotation
+        for own in keys(partial(imported(target, "matcher")), {}, "matcher.")
+    }
+    return all(kind in TEXT for kind in types_of(annotations.get(key)))
+
+
+def _matcher_class(words: list[str]) -> str:
+    """The `_target_` of the first matcher named, or '' if its YAML is in a folder of the user's."""
+    typed = {key.lstrip("+"): value for key, _, value in (word.partition("=") for word in words)}
+    if "matcher._target_" in typed:
+        return typed["matcher._target_"].partition(",")[0]
+    file = CONFIGS / "matcher" / f"{typed.get('matcher', 'facenet').partition(',')[0]}.yaml"
+    return yaml.safe_load(file.read_bytes()).get("_target_", "") if file.is_file() else ""
 
 
 def _with_own_matcher(words: list[str]) -> list[str]:

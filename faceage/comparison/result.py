@@ -170,7 +170,7 @@ class Comparison(Result):
                 saved = {"bootstrap": model.replicates}
                 if model.reenrollment:
                     saved["max_fnmr"] = model.reenrollment[0].share
-        settings = Analysis(models={}).over(saved or {})
+        settings = Analysis.read(saved or {})
         stored = [name for name in CURVES if (run.folder / "tables" / f"{name}.csv").exists()]
         return cls(
             headline=results["headline"],
@@ -211,6 +211,9 @@ def _paired(
     shared, inputs = shared_comparisons({n: s.genuine for n, s in studies.items()}), {}
     for name, study in studies.items():
         own = study.inputs if common else replace(study.inputs, impostors=None, thresholds={})
+        if "fmr" in analysis.given():  # given thresholds are reported in their own order
+            asked = {fmr: own.thresholds[fmr] for fmr in wanted if fmr in own.thresholds}
+            own = replace(own, thresholds=asked | own.thresholds)
         chosen = replace(settings, identification=False)
         inputs[name] = replace(own, genuine=shared[name], settings=chosen, seed=seed, attempts=None)
     everyone = pd.Index(np.concatenate([own.everyone() for own in inputs.values()]))

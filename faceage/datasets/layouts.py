@@ -153,7 +153,7 @@ class FGNet:
 
     def load(self, cache: Cache) -> Dataset:
         """List the folder, after downloading it if need be."""
-        root = Path(self.path).expanduser() if self.path else _fetch(cache)
+        root = _fetch(cache) if self.path is None else Path(self.path).expanduser()
         points = {file.stem.lower(): file for file in root.rglob("[!.]*.[pP][tT][sS]")}
 
         def row_of(_: str, file: Path) -> dict[str, object] | None:

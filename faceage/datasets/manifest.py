@@ -90,13 +90,13 @@ class Manifest(Reading):
         )
         sheet = open_sheet(path, CONVERTERS, self)
         self.require_columns(sheet.header, sheet.source)
-        root = Path(self.root).expanduser() if self.root else path.parent
+        root = path.parent if self.root is None else Path(self.root).expanduser()
         require(root.is_dir(), f"data.root={root} is not a folder.")
         population = Population.of(self.population, path.resolve().parent)
         return dataset_of(sheet, root, SUPPLIED, population)
 
 
-@settings("data")
+@settings("data", eq=False)
 class Frame:
     """A manifest in memory. Messages number its rows from 1.
 

@@ -114,6 +114,20 @@ def test_a_saved_study_is_analyzed_again_as_its_scores_would_be(scores, impostor
         pd.testing.assert_frame_equal(*(getattr(s, table)[columns] for s in (again, anew)))
     assert again.reenrollment.years == pytest.approx(anew.reenrollment.years, abs=0.05)
     assert again.reenrollment.years.value == anew.reenrollment.years.value
+    assert again.eer == faceage.Run(folder).results["eer"]
+
+
+def test_new_thresholds_are_on_the_studys_own_scale_and_fmrs(scores, tmp_path):
+    distances, plain = scores.assign(score=1 - scores["score"]), faceage.Analysis(bootstrap=0)
+    first = faceage.study(distances, None, {0.01: 0.6, 0.001: 0.55}, plain, distance=True)
+    anew = faceage.study(distances, None, {0.01: 0.5, 0.001: 0.45}, plain, distance=True)
+    for earlier in (first, first.save(tmp_path / "run")):
+        again = faceage.study(earlier, thresholds=[0.5, 0.45])
+        pd.testing.assert_frame_equal(again.operating_points, anew.operating_points)
+        with pytest.raises(faceage.FaceageError, match="thresholds only for"):
+            faceage.study(earlier, analysis=faceage.Analysis(fmr=[0.001, 0.0001]))
+        with pytest.raises(faceage.FaceageError, match="already read"):
+            faceage.study(earlier, failure_score=0)
 
 
 @settings(max_examples=8)

@@ -223,6 +223,11 @@ def test_a_users_matcher_gets_its_types_and_keeps_its_warnings(
         faceage_command("embed", f"data.path={few_photos}", "faces.cropped=true", *words)
 
 
+def test_a_flag_of_a_matcher_in_a_users_yaml_is_not_made_text():
+    assert for_hydra(["matcher=mine", "matcher.flip=false"])[1].endswith("flip=false")
+    assert for_hydra(["matcher=cnn", "matcher.weights=3.10"])[1].endswith("='3.10'")
+
+
 def test_help_shows_the_keys_of_a_users_matcher(faceage_command, tmp_path):
     (tmp_path / "own_matcher.py").write_text(OWN)
     output = faceage_command("embed", "matcher=own_matcher.Own", "--help")[1]

@@ -148,3 +148,12 @@ def test_a_comparison_comes_back_from_its_folder(runs, tmp_path):
     assert (str(read), read.cautions, read.figures) == (str(made), made.cautions, made.figures)
     for name in made.tables:
         pd.testing.assert_frame_equal(read.table(name), made.table(name), check_dtype=False)
+
+
+def test_the_fmr_that_was_asked_for_leads_and_is_saved_with_the_models(tmp_path):
+    table = simulated.genuine_scores(30)[["subject", "lapse_years", "score"]]
+    settings = faceage.Analysis(bootstrap=0, models={"curved": "poly(lapse, 2)"})
+    run = faceage.analyze(table, thresholds=[0.45, 0.5], analysis=settings, out=tmp_path / "one")
+    faceage.compare([run, run], analysis=faceage.Analysis(fmr=[1e-4]), out=tmp_path / "both")
+    comparison = faceage.Run(tmp_path / "both").result
+    assert (comparison.fmr, comparison.settings.models) == (1e-4, settings.models)
