@@ -10,6 +10,14 @@ import faceage
 from tests import simulated
 
 
+SLOW_EXAMPLES = ["faceage.commands.demo.demo"]
+
+
+def pytest_itemcollected(item):
+    if item.name in SLOW_EXAMPLES:
+        item.add_marker("slow")
+
+
 @pytest.fixture(autouse=True)
 def _examples(request):
     """Each runs in an empty folder, with one cache for all. Saved pages get no figures.

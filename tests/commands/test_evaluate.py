@@ -11,7 +11,7 @@ import faceage
 from faceage.storage.keys import file_digest
 from tests import simulated
 
-pytestmark = pytest.mark.usefixtures("undrawn")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn")]
 QUICK = faceage.Analysis(bootstrap=50)
 
 
@@ -25,7 +25,6 @@ def planted(tmp_path_factory):
     )
 
 
-@pytest.mark.slow
 def test_a_planted_crossing_is_recovered(planted):
     model, threshold = planted.results["models"]["B_T"], simulated.true_threshold(1e-3)
     assert planted.results["operating_points"][0]["threshold"] == pytest.approx(
@@ -39,7 +38,6 @@ def test_a_planted_crossing_is_recovered(planted):
         assert entry["low"] < truth < entry["high"] < entry["low"] + 2
 
 
-@pytest.mark.slow
 def test_results_have_the_documented_shape(planted):
     results = planted.results
     assert results["format"] == 1
@@ -60,7 +58,6 @@ def test_results_have_the_documented_shape(planted):
     assert set(model["tolerated"][0]) == {"fmr", "coverage", "years", "low", "high", "status"}
 
 
-@pytest.mark.slow
 def test_the_page_opens_with_the_answer_and_can_be_passed_on(planted):
     page = planted.report.read_text("utf-8")
     text = re.sub(r'src="data:image/png[^"]*"', "", page)
@@ -75,7 +72,6 @@ def test_the_page_opens_with_the_answer_and_can_be_passed_on(planted):
     assert page.count("<img") == len(list(planted.folder.glob("figures/*.pdf"))) == 10
 
 
-@pytest.mark.slow
 def test_a_runs_own_table_gives_its_models_again(planted, tmp_path):
     thresholds = [point["threshold"] for point in planted.results["operating_points"]]
     again = faceage.analyze(
@@ -163,7 +159,6 @@ def test_exported_bob_scores_give_the_same_study(tmp_path):
     )
 
 
-@pytest.mark.slow
 def test_a_trainable_matcher_is_fitted_once_on_subjects_who_are_then_left_out(
     cohort, cache, tmp_path, monkeypatch
 ):
@@ -188,7 +183,6 @@ def test_a_trainable_matcher_is_fitted_once_on_subjects_who_are_then_left_out(
     assert evaluate("second").results["models"] == first.results["models"]
 
 
-@pytest.mark.slow
 def test_embedded_vectors_give_the_same_scores_as_the_matcher(cohort, cache, tmp_path):
     data, shared = faceage.Synthetic(40), {"cache": cache.root}
     embedded = faceage.embed(data, faceage.Eigenfaces(), out=tmp_path / "embedded", **shared)
@@ -216,7 +210,6 @@ PLAIN = {"msp": (0.573, 0.46, -0.046), "all": (0.698, 0.93, -0.085)}
 
 
 @pytest.mark.parametrize("protocol", ["msp", "all"])
-@pytest.mark.slow
 def test_fgnet_keeps_its_figures_close_to_plain_facenet_pytorch(
     protocol, faceage_command, real_data, real_weights, cache, tmp_path
 ):

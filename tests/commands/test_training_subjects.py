@@ -11,7 +11,7 @@ import yaml
 
 import faceage
 
-pytestmark = pytest.mark.usefixtures("undrawn")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn")]
 RELEASED = Path(__file__).parents[1] / "formats/1"
 QUICK = faceage.Analysis(bootstrap=0, fmr=[0.01])
 
