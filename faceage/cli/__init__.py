@@ -7,7 +7,7 @@ from faceage.cli.terminal import ctrl_c_as_interrupt, fail
 
 
 def main() -> None:
-    """Run the command in `sys.argv`. The libraries are imported in here, where Ctrl-C is handled."""
+    """Run the command in `sys.argv`. Libraries are imported in here, where Ctrl-C is handled."""
     for stream in (sys.stdout, sys.stderr):
         # Windows writes redirected output in a code page that lacks most letters.
         if isinstance(stream, io.TextIOWrapper):
