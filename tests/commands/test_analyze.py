@@ -12,6 +12,7 @@ from faceage import tables
 from faceage.tables import Reading
 from tests.simulated import genuine_scores
 
+pytestmark = pytest.mark.slow  # each runs the whole command
 QUICK = faceage.Analysis(fmr=[0.01], bootstrap=30)
 
 
@@ -96,7 +97,6 @@ def test_a_full_bob_matrix_gives_identification(analyze, tmp_path):
     )
 
 
-@pytest.mark.slow
 def test_agedb_needs_no_torch_and_says_that_error_rates_need_impostors(real_data, tmp_path):
     program = "import sys, faceage.cli; faceage.cli.main(); assert 'torch' not in sys.modules"
     words = [
