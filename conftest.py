@@ -9,7 +9,6 @@ import pytest
 import faceage
 from tests import simulated
 
-
 SLOW_EXAMPLES = ["faceage.commands.demo.demo"]
 
 
