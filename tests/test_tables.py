@@ -13,11 +13,11 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from faceage import tables
 from faceage.datasets.manifest import Frame, Manifest
 from faceage.errors import FaceageError
 from faceage.scores.supplied import ScoreSheet, read_scores
-from faceage.tables import InputTable, Reading
+from faceage.tables import Reading, sheets
+from faceage.tables.cells import InputTable
 
 MANIFEST = [
     ["path", "subject", "date", "birth_date", "gender", "race", "quality"],
@@ -137,7 +137,7 @@ def test_each_saved_form_gives_the_clean_files_result(form, file):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_streamed_scores_equal_those_read_whole(form, file, monkeypatch):
-    monkeypatch.setattr(tables, "ROWS_AT_ONCE", 2)
+    monkeypatch.setattr(sheets, "ROWS_AT_ONCE", 2)
     streamed = pd.concat(ScoreSheet(FORMS[form](SCORES, file)).chunks())
     assert streamed["score"].tolist() == [row[-1] for row in SCORES[1:]]
 
@@ -247,7 +247,7 @@ def test_two_sheets_with_a_table_need_a_choice(tmp_path):
 @pytest.mark.parametrize("limit", ["MOST_ROWS", "MOST_BYTES"])
 @pytest.mark.parametrize("save", [as_text, as_parquet])
 def test_a_table_over_a_limit_is_refused(file, monkeypatch, limit, save):
-    monkeypatch.setattr(tables, limit, 3)
+    monkeypatch.setattr(sheets, limit, 3)
     with pytest.raises(FaceageError, match="limit"):
         manifest(save(MANIFEST, file))
 

@@ -16,7 +16,8 @@ from faceage.faces.decode import explain_failures
 from faceage.matchers.contract import ImageMatcher, Matcher
 from faceage.matchers.trainable import TrainableMatcher
 from faceage.scores.scorer import scorer
-from faceage.tables import TABLES, InputTable
+from faceage.tables.cells import InputTable
+from faceage.tables.sheets import TABLES, open_sheet
 
 FOLDS = 10  # as in LFW
 PATHS, SUBJECTS = ["path_a", "path_b"], ["subject_a", "subject_b"]
@@ -76,8 +77,11 @@ def read_pairs(
     """Read a list whose paths are relative to `images`, or else to the file."""
     file = Path(file).expanduser()
     root = Path(images).expanduser() if images else file.parent
-    known = [*PATHS, *SUBJECTS, "same", "fold"]
-    table = InputTable.read(file, known) if file.suffix.lower() in TABLES else _read_lfw(file)
+    if file.suffix.lower() in TABLES:
+        sheet = open_sheet(file, [*PATHS, *SUBJECTS, "same", "fold"])
+        table = sheet.table(sheet.whole())
+    else:
+        table = _read_lfw(file)
     require(root.is_dir(), f"images={images} is not a folder.")
     table.need(*PATHS, "same", *table.cells.columns.intersection(["fold"]))
     if set(SUBJECTS) & set(table.cells):

@@ -13,7 +13,7 @@ import pandas as pd
 from faceage.errors import Caution
 from faceage.page.numbers import plural
 from faceage.storage.cache import Cache
-from faceage.tables import name_rows
+from faceage.tables.cells import name_rows
 
 EYES = ["left_eye_x", "left_eye_y", "right_eye_x", "right_eye_y"]
 GROUPS = ["gender", "race"]

@@ -23,7 +23,8 @@ from faceage.errors import FaceageError, require
 from faceage.settings import settings
 from faceage.storage.cache import Cache, cached_folder
 from faceage.storage.weights import download
-from faceage.tables import TABLES, YEARS, open_sheet
+from faceage.tables.cells import YEARS
+from faceage.tables.sheets import TABLES, open_sheet
 
 SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif"}
 SUFFIXES |= {".pgm", ".ppm", ".pnm", ".jp2", ".j2k", ".jpx"}

@@ -22,7 +22,9 @@ from faceage.datasets.protocols import calendar_years
 from faceage.errors import FaceageError, require
 from faceage.settings import settings
 from faceage.storage.cache import Cache
-from faceage.tables import Converter, InputTable, Reading, Sheet, open_sheet
+from faceage.tables import Reading
+from faceage.tables.cells import Converter, InputTable
+from faceage.tables.sheets import Sheet, open_sheet
 
 OLDEST = 125  # years; nobody has lived longer
 

@@ -13,7 +13,7 @@ from faceage.errors import require
 from faceage.page.numbers import plural
 from faceage.settings import settings
 from faceage.storage.keys import settings_digest
-from faceage.tables import name_rows
+from faceage.tables.cells import name_rows
 
 YEAR = pd.Timedelta(days=365.25)
 NAME_THE_TIME = "If a column holds them, name it, as in data.columns.date=Taken."

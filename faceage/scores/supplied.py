@@ -13,16 +13,9 @@ from faceage.datasets.manifest import OLDEST, lookalike_ids, settle_groups
 from faceage.datasets.protocols import YEAR, calendar_years
 from faceage.errors import Caution, require
 from faceage.scores.pairs import SUBJECTS, StoredImpostors
-from faceage.tables import (
-    Converter,
-    FrameSheet,
-    InputTable,
-    Reading,
-    TextSheet,
-    open_sheet,
-    require_header,
-    require_room,
-)
+from faceage.tables import Reading
+from faceage.tables.cells import Converter, InputTable, require_header
+from faceage.tables.sheets import FrameSheet, TextSheet, open_sheet, require_room
 
 ScoreFormat = Literal["auto", "table", "bob", "pyeer"]
 BOB_COLUMNS = {

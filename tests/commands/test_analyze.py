@@ -8,8 +8,7 @@ import pandas as pd
 import pytest
 
 import faceage
-from faceage import tables
-from faceage.tables import Reading
+from faceage.tables import Reading, sheets
 from tests.simulated import genuine_scores
 
 pytestmark = pytest.mark.slow  # each runs the whole command
@@ -127,7 +126,7 @@ def test_years_do_not_change_under_a_linear_rescaling(analyze, genuine, impostor
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_impostor_files_are_streamed(analyze, genuine, impostors, suffix, monkeypatch):
-    monkeypatch.setattr(tables, "ROWS_AT_ONCE", 3000)
+    monkeypatch.setattr(sheets, "ROWS_AT_ONCE", 3000)
     getattr(impostors, f"to_{suffix}")(f"impostors.{suffix}", index=False)
     results = analyze(genuine, impostors=f"impostors.{suffix}")
     point = results["operating_points"][0]

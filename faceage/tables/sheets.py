@@ -1,0 +1,384 @@
+"""Open a file or a DataFrame as a table: find its header, and give its rows in chunks."""
+
+import csv
+import io
+import re
+import zipfile
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from datetime import datetime, time
+from itertools import islice
+from math import prod
+from pathlib import Path
+
+import chardet
+import pandas as pd
+import pyarrow as pa
+from pyarrow import parquet
+from python_calamine import CalamineWorkbook
+
+from faceage.errors import Caution, FaceageError, require
+from faceage.tables import Reading
+from faceage.tables.cells import InputTable
+
+PARQUET = {".parquet", ".pq"}
+WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"}
+TABLES = {".csv", ".tsv", *PARQUET, *WORKBOOKS}
+HEADER_WITHIN = 100  # rows
+# The limits that the manual states.
+MOST_COLUMNS, MOST_ROWS = 10_000, 10_000_000
+MOST_BYTES, MOST_WORKBOOK_BYTES = 2_000_000_000, 1_000_000_000
+ROWS_AT_ONCE, BYTES_AT_ONCE = 1 << 19, 1 << 26  # a chunk is within both
+SAMPLE_ROWS = 4096  # few enough to read at once, however long they are
+
+
+def open_sheet(
+    source: str | Path | pd.DataFrame,
+    known: Collection[str],
+    reading: Reading = Reading(),
+    frame_name: str = "The table",
+) -> "Sheet":
+    """Find the header of a file or a DataFrame, by the `known` column names that it may have."""
+    if isinstance(source, pd.DataFrame):
+        return FrameSheet(source, frame_name, known, reading)
+    path = Path(str(source)).expanduser()
+    require(path.is_file(), f"{path} is not a file.")
+    if path.suffix.lower() in PARQUET:
+        return ParquetSheet(str(path), known, reading)
+    if path.suffix.lower() in WORKBOOKS:
+        return WorkbookSheet(str(path), known, reading)
+    return TextSheet(str(path), known, reading)
+
+
+def require_room(rows: int, size: int, source: str) -> None:
+    """Refuse a table with too many rows, or too many bytes, to hold in memory."""
+    limit = f"{MOST_BYTES / 10**9:g} GB"
+    require(
+        size <= MOST_BYTES, f"{source} is over the limit of {limit} for a table, once unpacked."
+    )
+    require(rows <= MOST_ROWS, f"{source} has more rows than the limit of {MOST_ROWS:,}.")
+
+
+class Sheet(ABC):
+    """A table whose header has been found, and whose rows are read on demand."""
+
+    delimiter = ""
+    cautions: tuple[Caution, ...] = ()  # on what was guessed
+
+    def __init__(self, source: str, known: Collection[str], reading: Reading) -> None:
+        self.source, self.known, self.reading = source, known, reading
+        with self._explained():
+            self.header = self._open()  # as the user spells it
+        width = len(self.header)
+        message = f"{source} has {width:,} columns, and the limit is {MOST_COLUMNS:,}."
+        require(width <= MOST_COLUMNS, message)
+        self.names = reading.names(self.header, known)
+
+    def chunks(self, names: Collection[str] | None = None) -> Iterator[pd.DataFrame]:
+        """These columns, or all that have a name, indexed by the row number that a user sees."""
+        wanted = self.names if names is None else names
+        places = [at for at, name in enumerate(self.names) if name and name in wanted]
+        with self._explained():
+            for chunk in self._chunks(places):
+                yield chunk.set_axis([self.names[at] for at in places], axis=1)
+
+    def whole(self) -> pd.DataFrame:
+        """All the rows, once a pass that keeps nothing has shown them to be within the limits."""
+        rows = size = 0
+        with self._explained():
+            for more_rows, more_bytes in self._sizes():
+                rows, size = rows + more_rows, size + more_bytes
+                require_room(rows, size, self.source)
+        chunks = list(self.chunks())
+        require(chunks, f"{self.source} has no rows.")
+        return pd.concat(chunks)
+
+    def table(self, rows: pd.DataFrame, floats: Collection[str] = ()) -> InputTable:
+        """Some of this sheet's rows, ready to convert."""
+        return InputTable(rows, self.source, self.reading, floats, self.delimiter)
+
+    @abstractmethod
+    def _open(self) -> list[str]:
+        """Find the header, and return it."""
+
+    @abstractmethod
+    def _chunks(self, places: list[int]) -> Iterator[pd.DataFrame]:
+        """The columns at these positions."""
+
+    def _sizes(self) -> Iterable[tuple[int, int]]:
+        """Numbers of rows and of unpacked bytes that add up to the table's."""
+        return ()
+
+    def _known_in(self, row: list[str]) -> int:
+        return len(set(self.reading.names(row, self.known)).intersection(self.known))
+
+    def _header_among(self, rows: list[list[str]]) -> int:
+        """The position of the first row with the most known names, or else with the most words."""
+        merit = list(map(self._known_in, rows))
+        if not any(merit):
+            merit = [sum(any(map(str.isalpha, cell)) for cell in row) for row in rows]
+        return merit.index(max(merit))
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except UnicodeError as error:
+            raise FaceageError(
+                f"{self.source} has characters that do not fit its encoding. Save it as UTF-8, or "
+                "name the encoding, as in data.encoding=cp1252."
+            ) from error
+        except (ValueError, OSError, csv.Error, pa.ArrowException) as error:
+            message = f"{self.source} cannot be read as a table: {error}"
+            raise FaceageError(message.strip()) from error
+
+
+class FrameSheet(Sheet):
+    """A DataFrame. Its rows are numbered from 1, whatever its index."""
+
+    def __init__(
+        self, frame: pd.DataFrame, source: str, known: Collection[str], reading: Reading
+    ) -> None:
+        self._frame = frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
+        super().__init__(source, known, reading)
+
+    def _open(self) -> list[str]:
+        return list(map(str, self._frame.columns))
+
+    def _chunks(self, places: list[int]) -> Iterator[pd.DataFrame]:
+        yield self._frame.iloc[:, places]
+
+
+class ParquetSheet(Sheet):
+    """A Parquet file. Its rows are numbered from 1."""
+
+    def _open(self) -> list[str]:
+        names = parquet.read_schema(self.source).names
+        return ["" if name.startswith("__index_level_") else name for name in names]
+
+    def _sizes(self) -> Iterator[tuple[int, int]]:
+        with parquet.ParquetFile(self.source) as file:
+            yield file.metadata.num_rows, 0
+            # The metadata counts a repeated text once, so the rows themselves are measured.
+            for batch in file.iter_batches(SAMPLE_ROWS):
+                yield 0, batch.nbytes
+
+    def _chunks(self, places: list[int]) -> Iterator[pd.DataFrame]:
+        row, columns = 1, [self.header[at] for at in places]
+        with parquet.ParquetFile(self.source) as file:
+            sample = next(file.iter_batches(SAMPLE_ROWS, columns=columns), None)
+            size = _rows_at_once(sample.nbytes / len(sample) if sample else 1)
+            for batch in file.iter_batches(size, columns=columns):
+                chunk = batch.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
+                yield chunk.set_axis(pd.RangeIndex(row, row + len(chunk)))
+                row += len(chunk)
+
+
+def _rows_at_once(row_bytes: float) -> int:
+    return max(1, min(ROWS_AT_ONCE, int(BYTES_AT_ONCE / max(1, row_bytes))))
+
+
+DELIMITERS = "\t,;|"  # the tab is first, so that a single column keeps its decimal commas
+WRAPPED = re.compile(rf'(?:^|[{DELIMITERS}])"[^"]*$')  # a cell that goes on in the next line
+ENCODING_WITHIN, HEAD_LENGTH = 1 << 25, 1 << 20  # bytes, and characters
+# A few names cannot tell these from Windows' Western code page, which is far more common.
+NOT_GUESSED = ["cp1250", "cp1254", "cp1257", "cp1258", "iso8859-2", "iso8859-9", "iso8859-13"]
+
+
+class TextSheet(Sheet):
+    """Delimited text in any encoding, perhaps compressed."""
+
+    def without_header(self, names: list[str]) -> None:
+        """Read every line as data with these columns, split at semicolons or else at spaces."""
+        self.header, self.names, self._title_lines, self._header_rows = names, names, 0, 0
+        self.delimiter = ";" if ";" in self.first_line else ""
+
+    def _open(self) -> list[str]:
+        with pa.input_stream(self.source) as stream:
+            start = stream.read(ENCODING_WITHIN)
+        require(start.strip(), f"{self.source} is empty.")
+        self._encoding = self.reading.encoding or self._guess_encoding(start)
+        self._line_end = b"\n" if b"\n" in start else b"\r"
+        with self._text() as text:
+            head = text.read(HEAD_LENGTH).lstrip("\ufeff")
+        self._line_bytes = len(head) / (1 + head.count("\n"))
+        lines = list(islice(io.StringIO(head), HEADER_WITHIN)) or [""]
+        self.first_line = next((line.strip() for line in lines if line.strip()), "")
+
+        at = self._header_among([re.split(f"[{DELIMITERS}]", line) for line in lines])
+        header = lines[at]
+        while at and WRAPPED.search(lines[at - 1]):
+            at -= 1
+            header = lines[at] + header
+        self._title_lines, self._header_rows = at, 1
+        self.delimiter = max(
+            DELIMITERS, key=lambda mark: (self._known_in(header.split(mark)), header.count(mark))
+        )
+        return next(csv.reader(lines[at:], delimiter=self.delimiter, skipinitialspace=True), [])
+
+    def _guess_encoding(self, start: bytes) -> str:
+        # A few accents would be lost among thousands of plain rows.
+        accented = b"".join(line for line in start.splitlines(True) if not line.isascii())
+        encoding = chardet.detect(
+            accented or start,
+            encoding_era=chardet.EncodingEra.MODERN_WEB,
+            exclude_encodings=NOT_GUESSED,
+        )["encoding"]
+        if not encoding:
+            raise FaceageError(
+                f"{self.source} is not text. A workbook's name must end in .xlsx, and a Parquet "
+                "file's in .parquet."
+            )
+        if encoding == "ascii":
+            return "utf-8"  # accents may follow
+        if not encoding.lower().startswith("utf"):
+            text = (
+                f"The table is not in UTF-8, and was read as {encoding}. If its accents come out "
+                "wrong, pass data.encoding=NAME."
+            )
+            self.cautions = (Caution("guessed_encoding", text),)
+        return encoding
+
+    def _text(self) -> io.TextIOWrapper:
+        return io.TextIOWrapper(pa.input_stream(self.source), self._encoding)
+
+    def _sizes(self) -> Iterator[tuple[int, int]]:
+        yield -self._title_lines - self._header_rows, 0
+        with pa.input_stream(self.source) as stream:
+            while block := stream.read(1 << 22):
+                yield block.count(self._line_end), len(block)
+
+    def _chunks(self, places: list[int]) -> Iterator[pd.DataFrame]:
+        width, above = len(self.header), self._title_lines
+        advice = f"has more than {width} cells. Put quotes around a cell that holds the separator."
+        with self._text() as text:
+            for _ in range(above):
+                text.readline()
+            try:
+                for chunk in pd.read_csv(
+                    text,
+                    sep=self.delimiter or r"\s+",
+                    names=range(width + 1),  # the spare column shows a row that is too long
+                    dtype="str",
+                    na_filter=False,
+                    skip_blank_lines=False,
+                    skipinitialspace=True,
+                    chunksize=_rows_at_once(self._line_bytes),
+                ):
+                    require(chunk.index.dtype.kind == "i", f"{self.source}: the first row {advice}")
+                    chunk.index += above + 1
+                    long = chunk.index[chunk[width].fillna("").str.strip() != ""]
+                    require(long.empty, f"{self.source}, row {long.min()} {advice}")
+                    yield chunk.loc[above + self._header_rows + 1 :, places]
+            except pd.errors.ParserError as error:
+                if line := re.search(r"fields in line (\d+)", str(error)):
+                    row = int(line[1]) + above
+                    raise FaceageError(f"{self.source}, row {row} {advice}") from error
+                raise
+
+
+Rows = dict[int, list[str]]  # those that are not blank, by number, without blank cells at the end
+
+
+class WorkbookSheet(Sheet):
+    """The one sheet of a workbook that has the table."""
+
+    def _open(self) -> list[str]:
+        sheets = {title: rows for title, rows in self._read().items() if rows}
+        require(sheets, f"{self.source} is empty.")
+        header_row, known = {}, {}
+        for title, rows in sheets.items():
+            top = [rows.get(number, []) for number in range(HEADER_WITHIN + 1)]
+            header_row[title] = self._header_among(top)
+            known[title] = self._known_in(top[header_row[title]])
+        title, *rivals = [title for title in sheets if known[title] == max(known.values())]
+        require(
+            not (rivals and known[title]),
+            f"{self.source} has a table on each of the sheets {', '.join([title, *rivals])}. "
+            f"Choose one, as in data.sheet={title}.",
+        )
+        self._rows = {at: row for at, row in sheets[title].items() if at > header_row[title]}
+        return sheets[title].get(header_row[title], [])
+
+    def _read(self) -> dict[str, Rows]:
+        path = Path(self.source)
+        try:
+            size, is_sparse = _size_and_sparseness(path)
+            require(
+                size <= MOST_WORKBOOK_BYTES,
+                f"{path} is over the limit of {MOST_WORKBOOK_BYTES / 10**9:g} GB for a workbook, "
+                "once unpacked. Save it as CSV.",
+            )
+            with CalamineWorkbook.from_path(path) as book:
+                titles = [name for name in book.sheet_names if self.reading.sheet in (None, name)]
+                require(titles, f"data.sheet must be one of: {', '.join(book.sheet_names)}.")
+                # calamine is much the faster reader, but it allocates a sheet's whole extent, as
+                # pandas does with any reader. One stray space in a far cell makes that gigabytes.
+                if is_sparse:
+                    return _read_cell_by_cell(path, titles)
+                sheets = (book.get_sheet_by_name(t, load_merged_cells=False) for t in titles)
+                return {sheet.name: _filled(sheet.iter_rows()) for sheet in sheets if sheet.height}
+        except (FaceageError, MemoryError):
+            raise
+        except Exception as error:  # damaged zip and XML raise errors of many types
+            raise FaceageError(f"{path} cannot be read as a table: {error}") from error
+
+    def _sizes(self) -> Iterator[tuple[int, int]]:
+        yield len(self._rows), sum(len(cell) for row in self._rows.values() for cell in row)
+
+    def _chunks(self, places: list[int]) -> Iterator[pd.DataFrame]:
+        rows = self._rows.values()
+        cells = {at: [row[at] if at < len(row) else "" for row in rows] for at in places}
+        yield pd.DataFrame(cells, pd.Index(list(self._rows), int), dtype="str")
+
+
+def _size_and_sparseness(path: Path) -> tuple[int, bool]:
+    """A workbook's unpacked bytes, and whether a sheet may span more cells than it has bytes."""
+    from openpyxl.utils import coordinate_to_tuple
+
+    if not zipfile.is_zipfile(path):
+        return path.stat().st_size, False
+    is_sparse = False
+    with zipfile.ZipFile(path) as archive:
+        for member in archive.infolist():
+            if re.fullmatch(r"xl/worksheets/[^/]+\.xml", member.filename):
+                with archive.open(member) as sheet:  # the extent is stated before the cells
+                    corner = re.search(rb'dimension ref="(?:\w+:)?([A-Z]+\d+)"', sheet.read(8192))
+                if not corner or prod(coordinate_to_tuple(corner[1].decode())) > member.file_size:
+                    is_sparse = True
+        return sum(member.file_size for member in archive.infolist()), is_sparse
+
+
+def _read_cell_by_cell(path: Path, titles: list[str]) -> dict[str, Rows]:
+    import openpyxl
+
+    sheets = {}
+    with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
+        for sheet in book.worksheets:
+            if sheet.title in titles:
+                sheet.reset_dimensions()  # or every row would be padded to the extent
+                # An error such as #N/A is an empty cell, as it is to calamine.
+                rows = ([None if c.data_type == "e" else c.value for c in r] for r in sheet.rows)
+                sheets[sheet.title] = _filled(rows)
+    return sheets
+
+
+def _filled(rows: Iterable[Sequence[object]]) -> Rows:
+    filled = {}
+    for number, row in enumerate(rows, 1):
+        cells = list(map(_shown, row))
+        while cells and not cells[-1].strip():
+            cells.pop()
+        if cells:
+            filled[number] = cells
+    return filled
+
+
+def _shown(cell: object) -> str:
+    """A workbook holds the ID 7 as 7.0, and a date as its midnight."""
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    if isinstance(cell, datetime) and cell.time() == time():
+        return str(cell.date())
+    return "" if cell is None else str(cell)
