@@ -13,6 +13,9 @@ def working(
 ) -> Iterator[Callable[[float], object]]:
     """Show a bar, or with no `total` just the task. Yield the function that advances it."""
     terminal = sys.stderr.isatty()
+    if not (total or terminal or quiet):  # tqdm would write the line again when it ends
+        print(f"{task}...", file=sys.stderr, flush=True)
+        quiet = True
     with tqdm(
         desc=task,
         total=total,
