@@ -13,7 +13,7 @@ import pandas as pd
 from faceage.errors import Caution
 from faceage.page.numbers import plural
 from faceage.storage.cache import Cache
-from faceage.tables.cells import name_rows
+from faceage.tables.cells import name_files, name_rows
 
 EYES = ["left_eye_x", "left_eye_y", "right_eye_x", "right_eye_y"]
 GROUPS = ["gender", "race"]
@@ -53,9 +53,13 @@ class Fault:
         code = self.status.value if self.status else "conflicting_rows"
         return Caution(code, f"In {plural(len(self.rows), noun)}, {self.cause}. {self.outcome}")
 
-    def located(self, paths: pd.Series) -> str:
-        """The fault for whoever will mend the data: its rows, and the first one's path."""
-        where = f"{name_rows(self.rows)} ({paths.get(self.rows[0], '')!r})"
+    def located(self, dataset: "Dataset") -> str:
+        """The fault for whoever will mend the data: a folder's files, or a table's rows."""
+        paths = dataset.images["path"]
+        if dataset.rows_are_files:
+            where = name_files(paths[self.rows])
+        else:
+            where = f"{name_rows(self.rows)} ({paths.get(self.rows[0], '')!r})"
         return f"{self.cause[0].upper()}{self.cause[1:]} in {where}. {self.outcome}"
 
 
@@ -147,6 +151,7 @@ class Dataset:
     notes: tuple[Caution, ...] = ()  # on how the table was read
     strays: tuple[str, ...] = ()  # image files that do not fit the layout, and so have no row
     stored: Mapping[str, Path] = field(default_factory=dict)  # where a path is not the file's name
+    rows_are_files: bool = False  # it is a folder's listing, so messages name files and not rows
     prescribed: bool = False  # a published protocol says what is compared, so copies stay
 
     def files(self) -> list[Path]:

@@ -70,8 +70,9 @@ def from_folder(
     rows = {path: row_of(path, root / file) for path, file in files.items()}
     frame = pd.DataFrame([{"path": path, **row} for path, row in rows.items() if row])
     require(len(frame), f"{root} holds no image of {name}, which would be named like {example}.")
+    sheet = open_sheet(frame, CONVERTERS, frame_name=str(root))
     return replace(
-        dataset_of(open_sheet(frame, CONVERTERS, frame_name=str(root)), root, name, population),
+        dataset_of(sheet, root, name, population, rows_are_files=True),
         stored={path: file for path, file in files.items() if path != file.as_posix()},
         strays=tuple(path for path, row in rows.items() if not row),
     )

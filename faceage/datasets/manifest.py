@@ -124,11 +124,22 @@ class Frame:
         return dataset_of(open_sheet(self.table, CONVERTERS), root, SUPPLIED, population)
 
 
-def dataset_of(sheet: Sheet, root: Path, name: str, population: Population) -> Dataset:
+def dataset_of(
+    sheet: Sheet, root: Path, name: str, population: Population, *, rows_are_files: bool = False
+) -> Dataset:
     """The data set that a table of images describes, with the faults that a run works around."""
     table = sheet.table(sheet.whole())
+    table.rows_are_files = rows_are_files
     images, faults = _checked_images(table)
-    dataset = Dataset(images, root, name, population, faults=tuple(faults), notes=sheet.cautions)
+    dataset = Dataset(
+        images,
+        root,
+        name,
+        population,
+        faults=tuple(faults),
+        notes=sheet.cautions,
+        rows_are_files=rows_are_files,
+    )
     try:
         table.finish()
     except FaceageError as error:

@@ -49,7 +49,7 @@ class Checked:
     def of(dataset: Dataset, faults: list[Fault], protocol: Protocol, stop: str) -> "Checked":
         """Describe the data set. If something would `stop` a study, raise it with all the notes."""
         images = dataset.images
-        notes = [fault.located(images["path"]) for fault in faults]
+        notes = [fault.located(dataset) for fault in faults]
         notes += map(str, dataset.cautions())
         if dataset.strays:
             notes[-1] += f" The first is {dataset.strays[0]!r}."

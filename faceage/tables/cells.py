@@ -7,6 +7,7 @@ import calendar
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -47,6 +48,7 @@ class InputTable:
         self.cells = pd.DataFrame(cells, rows.index).dropna(how="all")
         self.source, self.reading, self._delimiter = source, reading, delimiter
         self.decimals: dict[str, str | None] = {}  # the mark that each column turned out to have
+        self.rows_are_files = False  # a folder's listing, whose row numbers no user sees
         self._faults: list[str] = []
 
     def need(self, *columns: str) -> None:
@@ -60,7 +62,8 @@ class InputTable:
         """Note a fault in the marked rows, quoting the first one's cell in `column`."""
         if wrong.any():
             rows = self.cells.index[wrong]
-            message = f"{name_rows(rows)}: {cause}"
+            where = name_files(self.cells["path"][rows]) if self.rows_are_files else name_rows(rows)
+            message = f"{where}: {cause}"
             if column:
                 message += f" ({str(self.cells.at[rows[0], column])[:200]!r})"
             self._faults.append(f"{message}. {fix}" if fix else message)
@@ -157,8 +160,18 @@ class InputTable:
 
 def name_rows(rows: pd.Index) -> str:
     """'rows 2, 5 and 31 more', for a message."""
-    more = f" and {len(rows) - ROWS_NAMED:,} more" if len(rows) > ROWS_NAMED else ""
-    return f"{'rows' if len(rows) > 1 else 'row'} {', '.join(map(str, rows[:ROWS_NAMED]))}{more}"
+    return _first_few("row", rows)
+
+
+def name_files(paths: pd.Series) -> str:
+    """As `name_rows`, with each row's path in place of its number."""
+    return _first_few("file", paths.map(repr))
+
+
+def _first_few(noun: str, names: Collection[object]) -> str:
+    shown = ", ".join(map(str, islice(names, ROWS_NAMED)))
+    more = f" and {len(names) - ROWS_NAMED:,} more" if len(names) > ROWS_NAMED else ""
+    return f"{noun}{'s' if len(names) > 1 else ''} {shown}{more}"
 
 
 def require_header(

@@ -106,3 +106,13 @@ def test_a_pattern_reads_as_many_folders_as_its_example_has(tmp_path):
     rows = dataset.images.sort_values("age")[["subject", "gender", "age"]]
     assert rows.to_numpy().tolist() == [["ada", "female", 31], ["bob", "male", 40]]
     assert dataset.strays == ("7.jpg",)
+
+
+def test_a_folders_faults_name_its_files(tmp_path):
+    touched(tmp_path, ["1_Ann_30_f.jpg", "2_Ann_31_m.jpg", "3_Bob_200_m.jpg"])
+    with pytest.raises(FaceageError) as raised:
+        check(AgeDB(tmp_path))
+    message = str(raised.value)
+    assert "file '3_Bob_200_m.jpg': age is not between 0 and 125" in message
+    assert "within a subject in files '1_Ann_30_f.jpg', '2_Ann_31_m.jpg'." in message
+    assert "row" not in message
