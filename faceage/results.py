@@ -294,7 +294,7 @@ class NewRun:
             text = json.dumps(_plain(record), indent=1, ensure_ascii=False)
             (draft / RESULTS).write_text(text + "\n", "utf-8")
             made_with = {"faceage": __version__, **versions(LIBRARIES)}
-            config = {"format": FORMAT, **self.config, **describe(result.config())}
+            config = {"format": FORMAT, **describe(self.config | result.config())}
             text = yaml.safe_dump(
                 _plain(config | {"versions": made_with}), sort_keys=False, allow_unicode=True
             )

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import pandas as pd
 import pytest
 
-from faceage.cli.config import arguments, compose, values
+from faceage.cli.config import _values, arguments, compose
 from faceage.cli.overrides import SWEEP_FLAGS, alternatives, for_hydra
 from scripts import orb_planted, results
 from tests import simulated
@@ -214,8 +214,8 @@ def test_each_command_builds_its_arguments(command, monkeypatch):
     exec(python_in("docs/matchers.md"), vars(module))
     axes = [alternatives(word) for word in for_hydra(words) if word not in SWEEP_FLAGS]
     for job in product(*axes):
-        given = values(compose(name, list(job)))
-        assert arguments(name, given).keys() == given.keys()
+        composed = compose(name, list(job))
+        assert arguments(name, composed).keys() == _values(composed).keys()
 
 
 @pytest.mark.slow

@@ -10,9 +10,13 @@ import io
 import logging
 import os
 import sys
+from typing import TYPE_CHECKING
 
 from faceage import __version__
 from faceage.cli.terminal import ctrl_c_as_interrupt, fail, faults_as_messages, show, suggestion
+
+if TYPE_CHECKING:
+    from omegaconf import DictConfig
 
 # What each command does, and an example.
 COMMANDS = {
@@ -68,9 +72,9 @@ def _run(command: str, argv: list[str]) -> None:
     from faceage.cli.help import command_help, hydra_errors_reworded
     from faceage.cli.overrides import for_hydra, is_sweep
 
-    def run_once(composed: object) -> None:
+    def run_once(composed: "DictConfig") -> None:
         with faults_as_messages(), ctrl_c_as_interrupt():  # before Hydra adds its own preamble
-            arguments = config.job_arguments(command, config.values(composed))
+            arguments = config.job_arguments(command, composed)
             show(config.function_of(command)(**arguments))
 
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that its errors are raised, and can be reworded

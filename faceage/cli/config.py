@@ -7,13 +7,23 @@ its default, comes from the signature of the command or of a class, so the YAML 
 import dataclasses
 import inspect
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from inspect import Parameter
 from itertools import pairwise
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    NamedTuple,
+    TypedDict,
+    Union,
+    cast,
+    get_args,
+    get_origin,
+)
 
 import hydra
 from hydra.core.config_store import ConfigStore
@@ -27,10 +37,26 @@ from faceage.cli.terminal import suggestion
 from faceage.errors import FaceageError, require
 from faceage.settings import checked
 
+if TYPE_CHECKING:
+    from faceage.datasets.dataset import Source
+    from faceage.devices import Devices
+    from faceage.matchers.contract import Matcher
+
 _PACKAGE = Path(faceage.__file__).parent
 # A wheel has them in the package, and a checkout beside it.
 CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
-Values = dict[str, Any]  # a config, or a part of one, as plain data
+_Values = dict[str, Any]  # a config, or a part of one, as plain data
+
+
+class Arguments(TypedDict, total=False):
+    """A command's keyword arguments. Of them, the command line itself reads or sets only these."""
+
+    data: "Source"
+    matcher: "Matcher"
+    trainer: "Devices"
+    hold_out: bool
+    cache: str | Path | None
+    out: str | Path | None
 
 
 class Key(NamedTuple):
@@ -81,8 +107,8 @@ def _register(command: str) -> None:
 
     A group of settings is an empty node that is open to any key, so that none needs Hydra's `+`.
     """
-    top_level: Values = {}
-    for key in keys(partial(function_of(command)), {}):
+    top_level: _Values = {}
+    for key in keys(partial(function_of(command))):
         if key.name == "trainer":  # in full, since the launchers read ${trainer.devices}
             top_level[key.name] = dataclasses.asdict(key.value)
         elif key.builder or is_group(key.name):
@@ -100,7 +126,7 @@ def _register(command: str) -> None:
         OmegaConf.register_new_resolver(resolver.__name__, resolver, replace=True)
 
 
-def values(config: Any) -> Values:
+def _values(config: DictConfig) -> _Values:
     """A config as plain data, with `matchers.NAME.KEY` applied if NAME is the chosen matcher."""
     in_job = "hydra" not in config  # only there can interpolations be resolved
     chosen = (HydraConfig.get() if in_job else config.hydra).runtime.choices.get("matcher")
@@ -122,32 +148,32 @@ def choices(group: str, command: str = "") -> list[str]:
     return [file.stem for file in files]
 
 
-def arguments(command: str, given: Values) -> Values:
-    """The given values as the command's arguments: checked, converted and built."""
-    all_keys(command, given)  # so that a misspelled key is reported before a missing one
-    return _arguments(partial(function_of(command)), given)
+def arguments(command: str, config: DictConfig) -> Arguments:
+    """A config's values as the command's arguments: checked, converted and built."""
+    all_keys(command, config)  # so that a misspelled key is reported before a missing one
+    return cast(Arguments, _arguments(partial(function_of(command)), _values(config)))
 
 
-def job_arguments(command: str, given: Values) -> Values:
+def job_arguments(command: str, config: DictConfig) -> Arguments:
     """The same, refusing a typed key that contradicts saved weights, even at its default value."""
-    built = arguments(command, given)
+    built = arguments(command, config)
     matcher: Any = built.get("matcher")
     if hasattr(matcher, "require_agreement") and matcher.weights and command != "train":
         matcher.require_agreement(_typed_for_matcher())  # train refuses any weights
     return built
 
 
-def all_keys(command: str, given: Values) -> list[Key]:
+def all_keys(command: str, config: DictConfig) -> list[Key]:
     """Every key of a command with these choices, each group before its own. Refuses any other."""
 
-    def under(target: partial, part: Values, prefix: str) -> Iterator[Key]:
+    def under(target: partial, part: _Values, prefix: str) -> Iterator[Key]:
         for key in keys(target, part, prefix):
             yield key
             if key.builder:
                 inner = key.value if isinstance(key.value, dict) else {}
                 yield from under(key.builder, inner, f"{key.name}.")
 
-    listed = list(under(partial(function_of(command)), given, ""))
+    listed = list(under(partial(function_of(command)), _values(config), ""))
     for key in listed:
         if not key.owner:
             raise FaceageError(no_such_key(key.name, command, listed))
@@ -166,7 +192,7 @@ def groups(command: str) -> list[str]:
     return [group for entry in defaults if not isinstance(entry, str) for group in entry]
 
 
-def keys(target: partial, given: Values, prefix: str = "") -> Iterator[Key]:
+def keys(target: partial, given: Mapping[str, object] = {}, prefix: str = "") -> Iterator[Key]:
     """The keys of one command or class, and then any others that were given."""
     owner = target.func
     fields = dataclasses.fields(owner) if dataclasses.is_dataclass(owner) else ()
@@ -215,12 +241,12 @@ def _builder(key: str, annotation: Any, default: Any, value: Any) -> partial | N
     if not isinstance(default, kind):
         return partial(kind)
     # A group that is given in part keeps the rest of this default, such as a matcher's own crop.
-    usual = {key.name: key.value for key in keys(partial(type(default)), {})}
+    usual = {key.name: key.value for key in keys(partial(type(default)))}
     own = {name: getattr(default, name) for name in usual}
     return partial(type(default), **{name: own[name] for name in own if own[name] != usual[name]})
 
 
-def _arguments(target: partial, given: Values, prefix: str = "") -> Values:
+def _arguments(target: partial, given: _Values, prefix: str = "") -> _Values:
     built = {}
     for key in keys(target, given, prefix):
         name = key.name.removeprefix(prefix)
@@ -263,7 +289,7 @@ def _typed_for_matcher() -> list[str]:
     return [key.removeprefix(p) for key in typed for p in prefixes if key.startswith(p)]
 
 
-def _dotted(given: Values) -> Iterator[str]:
+def _dotted(given: _Values) -> Iterator[str]:
     for name, value in given.items():
         yield name
         if isinstance(value, dict):

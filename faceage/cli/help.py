@@ -15,7 +15,7 @@ import docstring_parser
 from hydra.errors import HydraException
 from omegaconf.errors import OmegaConfBaseException
 
-from faceage.cli.config import Key, all_keys, choices, compose, groups, no_such_key, values
+from faceage.cli.config import Key, all_keys, choices, compose, groups, no_such_key
 from faceage.cli.overrides import alternatives
 from faceage.cli.terminal import fail, suggestion
 from faceage.settings import describe
@@ -33,9 +33,8 @@ def command_help(command: str, purpose: str, example: str, overrides: list[str])
     """Every key of a command, with its value and its description, for the chosen groups."""
     config = compose(command, [alternatives(override)[0] for override in overrides])
     chosen = {group: config.hydra.runtime.choices[group] for group in groups(command)}
-    given = values(config)
     rows, unset = [], set()
-    for key in all_keys(command, given):
+    for key in all_keys(command, config):
         group = key.name.rpartition(".")[0]
         if key.builder and key.value is None:
             unset.add(key.name)  # so its class's defaults are not what the command will use
@@ -117,7 +116,7 @@ def hydra_errors_reworded(command: str) -> Iterator[None]:
 
 def _reworded(message: str, command: str) -> str:
     if unknown := re.match(r"Could not override '([^']+)'", message):
-        return no_such_key(unknown[1], command, all_keys(command, values(compose(command, []))))
+        return no_such_key(unknown[1], command, all_keys(command, compose(command, [])))
     plugin = re.search(r"Could not find 'hydra/\w+/([a-z]+)", message)
     if plugin and (extra := EXTRAS.get(plugin[1])):
         return f'That needs the {extra} extra. In faceage\'s folder, run: pip install ".[{extra}]"'

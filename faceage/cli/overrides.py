@@ -114,7 +114,7 @@ def _may_be_quoted(key: str, words: list[str]) -> bool:
         return False
     annotations = {
         own.name: own.annotation
-        for own in keys(partial(imported(target, "matcher")), {}, "matcher.")
+        for own in keys(partial(imported(target, "matcher")), prefix="matcher.")
     }
     return all(kind in TEXT for kind in types_of(annotations.get(key)))
 

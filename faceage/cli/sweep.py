@@ -19,7 +19,7 @@ from omegaconf import DictConfig
 
 import faceage
 from faceage.cli import config
-from faceage.cli.config import Values, is_group
+from faceage.cli.config import Arguments, is_group
 from faceage.cli.overrides import SWEEP_FLAGS, alternatives, is_path, parsed, quoted
 from faceage.cli.terminal import ctrl_c_as_interrupt, show
 from faceage.errors import FaceageError, require
@@ -88,8 +88,8 @@ class Sweep:
             samples.append(options if is_group(key) else options[:1])
         trains = False
         for sample in product(*samples):
-            given = config.values(config.compose(command, list(sample)))
-            trains |= any(map(_needs_training, config.all_keys(command, given)))
+            composed = config.compose(command, list(sample))
+            trains |= any(map(_needs_training, config.all_keys(command, composed)))
         return cls(command, overrides, folder, axes, trains and "matcher" in axes, uuid.uuid4().hex)
 
     def run(self) -> None:
@@ -154,7 +154,7 @@ class Sweep:
         job = Job([launch, hydra.job.num], _label(swept), swept, _label(self._anonymous(swept)))
         try:
             with ctrl_c_as_interrupt():
-                run, status = self._run_or_skip(config.values(composed), job.run)
+                run, status = self._run_or_skip(composed, job.run)
             validation = run.results.get("validation")
             job.status, job.folder = status, run.folder.name
             show(f"{job.run}: {status}")
@@ -167,11 +167,11 @@ class Sweep:
             draft.write_text(json.dumps(asdict(job)), "utf-8")
         return float("-inf") if validation is None else validation
 
-    def _run_or_skip(self, given: Values, label: str) -> tuple[Run, str]:
+    def _run_or_skip(self, composed: DictConfig, label: str) -> tuple[Run, str]:
         config.search_working_folder()  # this may be a launcher's process
-        if self.hold_out and "hold_out" in given:
-            given["hold_out"] = True
-        arguments = config.job_arguments(self.command, given)
+        arguments = config.job_arguments(self.command, composed)
+        if self.hold_out and "hold_out" in arguments:
+            arguments["hold_out"] = True
         require(
             "trainer" not in arguments or not arguments["trainer"].launcher,
             "Under srun or torchrun every process would run the whole sweep. Give each job its own "
@@ -227,7 +227,7 @@ class Sweep:
                 show(f"\nThere is no comparison. {error}")
 
 
-def job_key(command: str, settings: Values) -> str:
+def job_key(command: str, settings: Arguments) -> str:
     """A digest of a job's settings and of every file that it reads, so that no skip is stale."""
     if command not in RESUMED:
         return uuid.uuid4().hex[:10]

@@ -6,7 +6,7 @@ from faceage.datasets.dataset import Source
 from faceage.devices import Devices
 from faceage.extraction.acquisition import TrainingIds, acquire, contribute
 from faceage.extraction.extractor import Extractor, Faces, Loader
-from faceage.extraction.results import Embedded
+from faceage.extraction.results import Embedded, RunSettings
 from faceage.matchers.contract import Matcher
 from faceage.quality.measures import Quality
 from faceage.results import Run, new_run
@@ -63,5 +63,8 @@ def embed(
             )
         images = acquired.table().assign(trained_on=acquired.training).reset_index(drop=True)
         cautions = [*extractor.dataset.cautions(), *(fault.counted() for fault in acquired.faults)]
-        name, settings = acquired.matcher.card().name, run.config | acquired.config()
+        name, settings = (
+            acquired.matcher.card().name,
+            RunSettings.of(run.config | acquired.config()),
+        )
         return run.save(Embedded(images, acquired.templates, name, cautions, settings))

@@ -6,7 +6,7 @@ from faceage.datasets.dataset import Source
 from faceage.devices import Devices
 from faceage.extraction.extractor import Extractor, Faces, Loader
 from faceage.extraction.fitting import fit, in_training_share, trainable, training_rows
-from faceage.extraction.results import Trained
+from faceage.extraction.results import RunSettings, Trained
 from faceage.matchers.contract import Matcher
 from faceage.quality.measures import Quality
 from faceage.quality.rqs import RankedQuality
@@ -66,7 +66,7 @@ def train(
         extractor = Extractor(dataset, store, faces, loader, device)
         offered = in_training_share(dataset.images, train_share, seed)
         cautions = [*dataset.cautions(), *(fault.counted() for fault in dataset.faults)]
-        settings = run.config | {"device": extractor.device}
+        settings = RunSettings.of(run.config | {"device": extractor.device})
         if matcher is None:
             with run.timed("training"), naming_a_full_disk(folder):
                 photos = extractor.photos(offered.index[offered])

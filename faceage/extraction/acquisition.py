@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NotRequired, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -18,8 +18,7 @@ from faceage.matchers.contract import ImageMatcher, Matcher
 from faceage.matchers.embeddings import Embeddings
 from faceage.matchers.trainable import TrainableMatcher
 from faceage.quality.measures import Quality
-from faceage.results import Record
-from faceage.settings import checked, describe
+from faceage.settings import checked
 
 TrainingIds = Literal["same", "different"] | None
 BOX = ["face_left", "face_top", "face_right", "face_bottom"]
@@ -28,6 +27,15 @@ LANDMARKS = [
     for point in ("left_eye", "right_eye", "nose", "left_mouth", "right_mouth")
     for axis in "xy"
 ]
+
+
+class Decided(TypedDict):
+    """The keys of `config.yaml` that a run decides."""
+
+    matcher: Matcher
+    quality: Quality
+    weights_sha256: str | None
+    device: NotRequired[str]
 
 
 @dataclass(frozen=True)
@@ -52,11 +60,13 @@ class Acquired:
         """The templates of these rows of the manifest."""
         return self.templates[self.images.index.get_indexer(rows)]
 
-    def config(self) -> Record:
+    def config(self) -> Decided:
         """The settings as they were decided, for `config.yaml`."""
         weights = self.matcher.card().weights_sha256
-        settled = {"matcher": self.matcher, "quality": self.quality, "weights_sha256": weights}
-        return describe(settled | ({"device": self.device} if self.device else {}))
+        decided = Decided(matcher=self.matcher, quality=self.quality, weights_sha256=weights)
+        if self.device:
+            decided["device"] = self.device
+        return decided
 
     def table(self) -> pd.DataFrame:
         """The content of `images.parquet`."""

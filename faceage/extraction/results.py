@@ -9,18 +9,52 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from pydantic import BaseModel, JsonValue
 
 import faceage
 from faceage.datasets.dataset import Status
+from faceage.devices import Devices
 from faceage.errors import Caution, require
+from faceage.extraction.acquisition import TrainingIds
+from faceage.extraction.extractor import Faces, Loader
 from faceage.faces.decode import explain_failures
 from faceage.matchers.embeddings import FILE, save_embeddings
 from faceage.matchers.trainable import TrainableMatcher
 from faceage.page.numbers import plural
 from faceage.quality.measures import Quality
 from faceage.results import Record, Result, Run, read_cautions, record_cautions
+from faceage.settings import describe
 from faceage.storage.atomic import require_unchanged
 from faceage.storage.weights import ARRAYS, RECORD
+
+
+class RunSettings(BaseModel):
+    """The arguments of `embed` or `train`, less `out`, which each saving of a result sets anew.
+
+    The data and the matcher stay descriptions, since opening a folder must not build its classes.
+    """
+
+    data: JsonValue
+    matcher: JsonValue
+    quality: Quality | None
+    faces: Faces
+    loader: Loader
+    trainer: Devices
+    train_share: float
+    training_ids: TrainingIds = None
+    cache: str | None
+    seed: int
+    device: str
+    weights_sha256: str | None = None
+
+    @classmethod
+    def of(cls, config: Record) -> Self:
+        """From the content of `config.yaml`."""
+        return cls.model_validate(describe(config))
+
+    def given(self) -> Record:
+        """For `config.yaml`, without the keys that this command does not have."""
+        return {name: value for name, value in self if name in self.model_fields_set}
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +66,7 @@ class Embedded(Result):
         embeddings: A template for each row of `images`. Use those whose `status` is `ok`.
         matcher_name: The matcher, as a report names it.
         cautions: What was wrong with the data set.
-        settings: The content of `config.yaml`.
+        settings: What the command was given, as `config.yaml` has it.
 
     Example:
         >>> matcher, faces = faceage.Eigenfaces(components=3), faceage.Faces(cropped=True)
@@ -45,7 +79,7 @@ class Embedded(Result):
     embeddings: np.ndarray = field(repr=False)
     matcher_name: str
     cautions: list[Caution]
-    settings: Record = field(repr=False)
+    settings: RunSettings = field(repr=False)
 
     @property
     def counts(self) -> dict[str, int]:
@@ -73,7 +107,7 @@ class Embedded(Result):
         }
 
     def config(self) -> Record:
-        return _portable(self.settings)
+        return self.settings.given()
 
     def write_data(self, folder: Path) -> None:
         self.images.to_parquet(folder / "images.parquet", index=False)
@@ -83,8 +117,8 @@ class Embedded(Result):
     def read(cls, run: Run[Any]) -> Self:
         require_unchanged(run.folder, FILE)
         name = run.results.get("matcher") or _matcher_class(run)  # release 0.1.0 has no name
-        embeddings = np.load(run.folder / FILE)
-        return cls(run.table("images"), embeddings, name, read_cautions(run.results), run.config)
+        embeddings, settings = np.load(run.folder / FILE), RunSettings.of(run.config)
+        return cls(run.table("images"), embeddings, name, read_cautions(run.results), settings)
 
 
 @dataclass(frozen=True)
@@ -95,7 +129,7 @@ class Trained(Result):
         folder: Where the weights are.
         unfitted: The matcher that was trained, without its weights. None for the quality measure.
         cautions: What was wrong with the data set.
-        settings: The content of `config.yaml`.
+        settings: What the command was given, as `config.yaml` has it.
         counts: The `images` and `subjects` that a matcher was given.
         validation: The share of held-out genuine pairs accepted, over FMRs from 0.1% to 10%.
         validation_subjects: How many subjects were held out for that.
@@ -112,7 +146,7 @@ class Trained(Result):
     folder: Path
     unfitted: TrainableMatcher | None = field(repr=False)
     cautions: list[Caution]
-    settings: Record = field(repr=False)
+    settings: RunSettings = field(repr=False)
     counts: dict[str, int] | None = None
     validation: float | None = None
     validation_subjects: int | None = None
@@ -154,7 +188,7 @@ class Trained(Result):
         return {"validation": None} | figures | record_cautions(self.cautions)
 
     def config(self) -> Record:
-        return _portable(self.settings)
+        return self.settings.given()
 
     def write_data(self, folder: Path) -> None:
         if (folder / RECORD).exists():  # `train` itself has put the weights there
@@ -183,15 +217,11 @@ class Trained(Result):
             )
             unfitted = kind()
         figures = {name: run.results.get(name) for name in FIGURES}
-        return cls(run.folder, unfitted, read_cautions(run.results), run.config, **figures)
+        settings = RunSettings.of(run.config)
+        return cls(run.folder, unfitted, read_cautions(run.results), settings, **figures)
 
 
 FIGURES = ("counts", "validation", "validation_subjects", "best", "last")  # keys of `results.json`
-
-
-def _portable(settings: Record) -> Record:
-    """Without what each saving of a result records anew."""
-    return {key: value for key, value in settings.items() if key not in ("out", "versions")}
 
 
 def _matcher_class(run: Run[Any]) -> str:

@@ -2,7 +2,8 @@
 
 import hashlib
 import shutil
-from dataclasses import asdict, field, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
@@ -17,14 +18,14 @@ from faceage.faces.crop import Crop
 from faceage.matchers import adaface, facenet
 from faceage.matchers.contract import Card
 from faceage.matchers.network import NetworkMatcher
-from faceage.matchers.trainable import TrainableMatcher, TrainingSet
+from faceage.matchers.trainable import MatcherRecord, Measured, TrainableMatcher, TrainingSet
 from faceage.networks.architectures import SIDE, IResNet, SmallNet, iresnet_depth
 from faceage.networks.fast_paths import fast_precision, fold_batch_norms
 from faceage.networks.loading import load_inception, load_iresnet, load_strictly
 from faceage.settings import settings
 from faceage.storage.cache import Cache
 from faceage.storage.keys import file_digest
-from faceage.storage.weights import ModelRecord, find_weights
+from faceage.storage.weights import SavedModel, find_weights
 from faceage.training.settings import Augmentation, Margin, Precision, Training
 
 DIMENSIONS = 512  # of every backbone's embedding
@@ -141,6 +142,24 @@ class Backbone:
         return network
 
 
+@dataclass(frozen=True)
+class Normalization:
+    """A network's input is (pixels - mean) / sd."""
+
+    channels: str
+    mean: float
+    sd: float
+
+
+class NetworkRecord(MatcherRecord):
+    """The `model.json` of a trained network."""
+
+    normalization: Normalization
+    pretrained: Card | None
+    validation_subjects: int
+    metrics: dict[str, int | float]  # at the step that the weights are from
+
+
 @settings("matcher")
 class CNN(TrainableMatcher, NetworkMatcher):
     """A network that is trained or fine-tuned on your images with a margin loss.
@@ -161,7 +180,6 @@ class CNN(TrainableMatcher, NetworkMatcher):
     kind = "cnn"
     distributed = True
     learned_with = ("backbone", "crop", "margin", "augmentation", "training")
-    recorded = (*TrainableMatcher.recorded, "normalization", "pretrained", "metrics")
 
     precision: Precision = "auto"
     backbone: Backbone = field(default_factory=Backbone)
@@ -205,20 +223,18 @@ class CNN(TrainableMatcher, NetworkMatcher):
             outcome = loop.run(learner, workspace, training.device, training.devices, precision)
             if outcome is None:
                 return self
-            origin, architecture = self.backbone.origin(training.cache), self.backbone.architecture
-            facts = {
-                "normalization": {
-                    "channels": "RGB",
-                    "mean": architecture.mean,
-                    "sd": architecture.sd,
-                },
-                "pretrained": origin and asdict(origin),
-                "validation_subjects": learner.data.validation_subjects,
-            }
             settled = replace(self, backbone=self.backbone.as_built(learner.embedder.backbone))
+            architecture = self.backbone.architecture
             for trained, place in zip(outcome, (folder, folder / LAST), strict=True):
+                record = NetworkRecord(
+                    **dict(settled.new_record(training)),
+                    normalization=Normalization("RGB", architecture.mean, architecture.sd),
+                    pretrained=self.backbone.origin(training.cache),
+                    validation_subjects=learner.data.validation_subjects,
+                    metrics=trained.metrics,
+                )
                 arrays = {name: tensor.numpy() for name, tensor in trained.weights.items()}
-                settled.save(arrays, training, place, **facts, metrics=trained.metrics)
+                SavedModel(place, self.kind).write(record, arrays)
             if (workspace / loop.LOGS).is_dir():
                 shutil.copytree(workspace / loop.LOGS, folder / loop.LOGS, dirs_exist_ok=True)
 
@@ -262,24 +278,30 @@ class CNN(TrainableMatcher, NetworkMatcher):
             "checkpoints", bare.recipe(training.cache), pixels, labels, training.seed, hardware
         )
 
-    def results(self) -> ModelRecord:
-        best = self.record["metrics"]
-        last = self.with_weights(self._saved.folder / LAST).record["metrics"]
-        subjects = {"validation_subjects": self.record["validation_subjects"]}
-        return {"validation": best.get("validation"), **subjects, "best": best, "last": last}
+    @cached_property
+    def record(self) -> NetworkRecord:
+        return self._saved.record(NetworkRecord)
+
+    def results(self) -> Measured:
+        return Measured(
+            validation=self.record.metrics.get("validation"),
+            validation_subjects=self.record.validation_subjects,
+            best=self.record.metrics,
+            last=self.with_weights(self._saved.folder / LAST).record.metrics,
+        )
 
     def prepared(self, cache: Cache, device: str) -> Self:
         fitted = super().prepared(cache, device)
         return replace(fitted, precision=fitted.chosen_precision(cache, device))
 
     def card(self) -> Card:
-        card, origin = super().card(), self.record["pretrained"]
+        card, origin = super().card(), self.record.pretrained
         if not origin:
             return replace(card, name=self.backbone.architecture.title)
-        first = origin["training_set"].replace("not known", "a set that is not known")
+        first = origin.training_set.replace("not known", "a set that is not known")
         return replace(
             card,
-            name=f"{origin['name']} (fine-tuned)",
+            name=f"{origin.name} (fine-tuned)",
             training_set=f"{first}, then {card.training_set}",
             license="those of its pretrained weights and its training set",
         )
@@ -289,8 +311,7 @@ class CNN(TrainableMatcher, NetworkMatcher):
         return fold_batch_norms(load_strictly(self.backbone.build, state, str(self.weights)))
 
     def standardize(self, pixels: torch.Tensor) -> torch.Tensor:
-        normalization = self.record["normalization"]
-        return (pixels - normalization["mean"]) / normalization["sd"]
+        return (pixels - self.record.normalization.mean) / self.record.normalization.sd
 
 
 def _training_precision(precision: str, device: str) -> str:

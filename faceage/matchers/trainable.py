@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -25,22 +25,31 @@ DIGITS = 20  # of a saved digest: 80 bits, so that two never collide
 ANY_POPULATION = ""
 
 
-def _training_digests(images: pd.DataFrame, population: Population) -> ModelRecord:
-    """The entries of a saved matcher's record that `TrainingSubjects` reads."""
-    subjects = images["subject"].drop_duplicates()
-    return {
-        "subjects": sorted(_digests(subjects, population.name)),
-        "ids": sorted(_digests(subjects, ANY_POPULATION)),
-        "population_from": population.origin,
-        "images": sorted(set(images["digest"].str[:DIGITS])),
-    }
+class MatcherRecord(ModelRecord):
+    """The `model.json` of a trained matcher. Its lists hold digests, and no names."""
+
+    settings: dict[str, object]  # those in the matcher's `learned_with`
+    training_set: str
+    subjects: list[str]  # each ID with its population
+    ids: list[str] | None = None  # each ID alone; release 0.1.0 has neither this nor the next
+    population_from: str | None = None
+    images: list[str]
+
+
+class Measured(TypedDict, total=False):
+    """What fitting measured, as `Trained` describes it. A higher `validation` is better."""
+
+    validation: float | None
+    validation_subjects: int
+    best: dict[str, float]
+    last: dict[str, float]
 
 
 @dataclass(frozen=True)
 class TrainingSubjects:
     """Who a saved matcher was trained on, known by the digests in its `record`."""
 
-    record: ModelRecord
+    record: MatcherRecord
     folder: Path
 
     def among(self, images: pd.DataFrame, population: Population, answer: str | None) -> pd.Series:
@@ -50,9 +59,9 @@ class TrainingSubjects:
         people in both data sets, which the user's `answer` may say. If nothing says, this raises.
         """
         subjects = images["subject"]
-        shared_photograph = images["digest"].str[:DIGITS].isin(self.record["images"])
+        shared_photograph = images["digest"].str[:DIGITS].isin(self.record.images)
         by_photograph = shared_photograph.groupby(subjects).transform("any")
-        same_population = _digests(subjects, population.name).isin(self.record["subjects"])
+        same_population = _digests(subjects, population.name).isin(self.record.subjects)
         by_id = same_population | self._has_id(subjects)
         if answer:
             return by_photograph | by_id if answer == "same" else by_photograph
@@ -76,16 +85,16 @@ class TrainingSubjects:
     def _is_named_apart(self, population: Population) -> bool:
         """Whether another name for the population means other people. A folder says nothing."""
         if population.origin == "layout":
-            return self.record.get("population_from") != "folder"
+            return self.record.population_from != "folder"
         return population.origin == "user"
 
     def _has_id(self, subjects: pd.Series) -> pd.Series:
         """Mark the IDs that were trained on, in whatever population."""
-        if "ids" in self.record:
-            return _digests(subjects, ANY_POPULATION).isin(self.record["ids"])
+        if self.record.ids is not None:
+            return _digests(subjects, ANY_POPULATION).isin(self.record.ids)
         marks = pd.Series(False, subjects.index)
         for name in self._possible_populations():
-            marks |= _digests(subjects, name).isin(self.record["subjects"])
+            marks |= _digests(subjects, name).isin(self.record.subjects)
         return marks
 
     def _possible_populations(self) -> set[str]:
@@ -137,7 +146,6 @@ class TrainableMatcher(ImageMatcher):
     thread_safe = True  # an extractor only reads what was learned
     kind: ClassVar[str]  # its name in `model.json`
     learned_with: ClassVar[tuple[str, ...]]  # settings that belong to the weights from then on
-    recorded: ClassVar[tuple[str, ...]] = ("training_set", "subjects", "images")  # in `model.json`
     distributed: ClassVar[bool] = False  # it trains on several devices
 
     weights: str | Path | None = None
@@ -150,9 +158,9 @@ class TrainableMatcher(ImageMatcher):
         """All that fitting depends on, besides the training set."""
         return self.identity()
 
-    def results(self) -> ModelRecord:
-        """What fitting measured. `validation`, if it has one, is higher for a better matcher."""
-        return {"validation": None}
+    def results(self) -> Measured:
+        """What fitting measured, if anything."""
+        return {}
 
     def training_rows(self, images: pd.DataFrame) -> pd.DataFrame:
         """Of the usable images on offer, those to learn from. Refuse here what cannot work."""
@@ -160,31 +168,28 @@ class TrainableMatcher(ImageMatcher):
 
     def fit(self, training: TrainingSet, folder: Path) -> Self:
         """Learn, save to `folder`, and return the fitted matcher."""
-        self.save(self.learn(training), training, folder)
+        SavedModel(folder, self.kind).write(self.new_record(training), self.learn(training))
         return self.with_weights(folder)
 
-    def save(
-        self, arrays: dict[str, np.ndarray], training: TrainingSet, folder: Path, **facts: Any
-    ) -> None:
-        """Write the arrays, with the settings, any more facts, and who was trained on."""
-        images = training.images
-        record = {
-            "settings": self._learned(),
-            **facts,
-            "training_set": f"{images['subject'].nunique():,} subjects of {training.name}",
-            **_training_digests(images, training.population),
-        }
-        SavedModel(folder, self.kind).write(record, arrays)
+    def new_record(self, training: TrainingSet) -> MatcherRecord:
+        """What to save beside the arrays: the settings, and who was trained on."""
+        subjects, population = training.images["subject"].drop_duplicates(), training.population
+        return MatcherRecord(
+            settings=self._learned(),
+            training_set=f"{len(subjects):,} subjects of {training.name}",
+            subjects=sorted(_digests(subjects, population.name)),
+            ids=sorted(_digests(subjects, ANY_POPULATION)),
+            population_from=population.origin,
+            images=sorted(set(training.images["digest"].str[:DIGITS])),
+        )
 
     def with_weights(self, folder: str | Path) -> Self:
         """This matcher with a folder's weights, and the settings that they were learned with."""
         folder = Path(folder).expanduser()
-        record, learned = SavedModel(folder, self.kind).record(), {}
+        record, learned = replace(self, weights=folder).record, {}
         with naming_damage(folder):
-            if lacking := [key for key in self.recorded if key not in record]:
-                raise KeyError(lacking[0])
             for name in self.learned_with:
-                own, value = getattr(self, name), record["settings"][name]
+                own, value = getattr(self, name), record.settings[name]
                 learned[name] = replace(own, **value) if isinstance(value, dict) else value
         return replace(self, weights=folder, **learned)
 
@@ -218,7 +223,7 @@ class TrainableMatcher(ImageMatcher):
         """The settings that belong to the weights, under dotted keys such as `crop.width`."""
         return _flattened(self._learned())
 
-    def _learned(self) -> ModelRecord:
+    def _learned(self) -> dict[str, object]:
         values = asdict(self)
         return {name: values[name] for name in self.learned_with}
 
@@ -231,12 +236,12 @@ class TrainableMatcher(ImageMatcher):
 
     def card(self) -> Card:
         record = self.record
-        return Card(self.kind, record["training_set"], "that of its training set", record["sha256"])
+        return Card(self.kind, record.training_set, "that of its training set", record.sha256)
 
     @cached_property
-    def record(self) -> ModelRecord:
+    def record(self) -> MatcherRecord:
         """The saved `model.json`."""
-        return self._saved.record()
+        return self._saved.record(MatcherRecord)
 
     @cached_property
     def arrays(self) -> dict[str, np.ndarray]:
@@ -249,7 +254,7 @@ class TrainableMatcher(ImageMatcher):
         return SavedModel(Path(str(self.weights)), self.kind)
 
 
-def _flattened(nested: ModelRecord, prefix: str = "") -> dict[str, object]:
+def _flattened(nested: dict[str, object], prefix: str = "") -> dict[str, object]:
     flat: dict[str, object] = {}
     for name, value in nested.items():
         if isinstance(value, dict):

@@ -16,7 +16,7 @@ from faceage.faces.crop import Crop
 from faceage.faces.decode import Photo
 from faceage.quality.tiers import CROP, Tier, examples, gray
 from faceage.settings import describe
-from faceage.storage.weights import SavedModel
+from faceage.storage.weights import ModelRecord, SavedModel
 
 PAIRS = 6000  # for each two tiers
 FOLDS = 3
@@ -97,6 +97,14 @@ REVISION = 1  # of the features that saved weights apply to; part of the saved f
 MIN_PHOTOS, MAX_PHOTOS = 30, 5000
 
 
+class RankerRecord(ModelRecord):
+    """The `model.json` of a trained quality measure."""
+
+    revision: int
+    images: int
+    seed: int
+
+
 @dataclass(frozen=True)
 class RankedQuality:
     """Quality from 0 to 100. `weights` is a folder that `fit` wrote, or None for our own."""
@@ -111,7 +119,7 @@ class RankedQuality:
 
     def fingerprint(self) -> object:
         """All that the qualities depend on. The weights count by content, not by path."""
-        digest = self._saved().record()["sha256"]
+        digest = self._saved().record(RankerRecord).sha256
         return describe(self) | {"weights": digest, "crop": describe(CROP)}
 
     def extractor(self, device: str) -> Callable[[np.ndarray], np.ndarray]:
@@ -143,14 +151,14 @@ class RankedQuality:
         with full_float32():
             features = Features(device)(crops)
         ranker = Ranker.fit(features, tiers, sources, seed)
-        record = {"revision": REVISION, "images": len(kept), "seed": seed}
+        record = RankerRecord(revision=REVISION, images=len(kept), seed=seed)
         SavedModel(folder, "rqs").write(record, ranker.weights)
         return replace(self, weights=folder)
 
     def _saved(self) -> SavedModel:
         saved = SavedModel(Path(self.weights or PACKAGED).expanduser(), "rqs")
         require(
-            saved.record().get("revision") == REVISION,
+            saved.record(RankerRecord).revision == REVISION,
             f"{saved.folder} was trained on another version's features. Train it again.",
         )
         return saved

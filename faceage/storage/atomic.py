@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
+from pydantic import ValidationError
 
 from faceage.errors import FaceageError
 from faceage.storage.keys import file_digest, settings_digest
@@ -202,9 +203,18 @@ def naming_damage(what: object) -> Iterator[None]:
     except (FaceageError, PermissionError):
         raise
     except Exception as error:
-        cause = f"it has no {error}" if isinstance(error, KeyError) else str(error)
-        cause = cause.partition("\n")[0].rstrip(".")
-        raise FaceageError(f"{what} is damaged: {cause}. Restore it, or make it again.") from error
+        message = f"{what} is damaged: {_cause(error)}. Restore it, or make it again."
+        raise FaceageError(message) from error
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, KeyError):
+        return f"it has no {error}"
+    if isinstance(error, ValidationError):
+        problem = error.errors()[0]
+        key = ".".join(map(str, problem["loc"]))
+        return f"it has no {key!r}" if problem["type"] == "missing" else f"its {key!r} is wrong"
+    return str(error).partition("\n")[0].rstrip(".")
 
 
 def _listing(folder: Path) -> dict[str, str]:

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
+from pydantic import BaseModel
 from safetensors.numpy import load, save
 
 from faceage import __version__
@@ -137,7 +138,15 @@ def _from_hub(address: str, default_file: str | None, folder: Path, otherwise: s
 FORMAT = 1
 RECORD, ARRAYS = "model.json", "weights.safetensors"
 OWN_DIGEST = "record_sha256"
-ModelRecord = dict[str, Any]  # the content of `model.json`, or a part of it
+
+
+class ModelRecord(BaseModel):
+    """The content of `model.json`. Each kind of model adds its own fields."""
+
+    sha256: str = ""  # of the arrays; `SavedModel.write` fills it in
+
+
+R = TypeVar("R", bound=ModelRecord)
 
 
 @dataclass(frozen=True)
@@ -153,14 +162,14 @@ class SavedModel:
         contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
         (self.folder / ARRAYS).write_bytes(save(contiguous))
         header = {"format": FORMAT, "faceage": __version__, "kind": self.kind}
-        record = header | {"sha256": file_digest(self.folder / ARRAYS)} | record
-        record[OWN_DIGEST] = settings_digest(record)
-        (self.folder / RECORD).write_text(json.dumps(record, indent=1), "utf-8")
+        content = header | record.model_dump() | {"sha256": file_digest(self.folder / ARRAYS)}
+        content[OWN_DIGEST] = settings_digest(content)
+        (self.folder / RECORD).write_text(json.dumps(content, indent=1), "utf-8")
         for name in (ARRAYS, RECORD):
             make_private(self.folder / name)
 
-    def record(self) -> ModelRecord:
-        """The JSON part, once the whole folder is known to be sound."""
+    def record(self, fields: type[R]) -> R:
+        """The JSON part with these fields, once the whole folder is known to be sound."""
         require(
             (self.folder / RECORD).is_file(),
             f"{self.folder} is not a saved model: a folder with {RECORD} and {ARRAYS}.",
@@ -177,8 +186,10 @@ class SavedModel:
                 raise ValueError(f"the checksum of {RECORD} is wrong")
             if record["sha256"] != file_digest(self.folder / ARRAYS):
                 raise ValueError(f"the checksum of {ARRAYS} is wrong")
-        require(kind == self.kind, f"{self.folder} holds a model of {kind}, not of {self.kind}.")
-        return record
+            require(
+                kind == self.kind, f"{self.folder} holds a model of {kind}, not of {self.kind}."
+            )
+            return fields.model_validate(record)
 
     def arrays(self) -> dict[str, np.ndarray]:
         """The weights, by name."""

@@ -11,7 +11,7 @@ import pytest
 
 import faceage
 from faceage.cli import COMMANDS
-from faceage.cli.config import CONFIGS, all_keys, arguments, compose, values
+from faceage.cli.config import CONFIGS, all_keys, arguments, compose
 from faceage.cli.help import description
 from faceage.cli.overrides import for_hydra
 from tests.simulated import genuine_scores
@@ -24,14 +24,14 @@ CHOICES = [
 
 
 def keys_of(command, words):
-    return all_keys(command, values(compose(command, words)))
+    return all_keys(command, compose(command, words))
 
 
 def built(command, words):
     """A command's arguments, with `given` for each key that needs a value."""
     words = for_hydra(words)
     needed = [f"{key.name}=given" for key in keys_of(command, words) if key.value == "???"]
-    return arguments(command, values(compose(command, [*words, *needed])))
+    return arguments(command, compose(command, [*words, *needed]))
 
 
 def undescribed(keys):

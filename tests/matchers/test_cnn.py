@@ -169,6 +169,6 @@ def test_a_step_on_cuda_is_the_step_on_the_cpu(margin, cache, tmp_path):
         cpu, cuda = (
             matcher.fit(replace(training, device=d), tmp_path / d) for d in ("cpu", "cuda")
         )
-    assert cuda.record["metrics"] == pytest.approx(cpu.record["metrics"], rel=1e-4)
+    assert cuda.record.metrics == pytest.approx(cpu.record.metrics, rel=1e-4)
     for name, array in cpu.arrays.items():
         np.testing.assert_allclose(cuda.arrays[name], array, rtol=1e-3, atol=1e-4)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from faceage.cli.config import CONFIGS, arguments, compose, values
+from faceage.cli.config import CONFIGS, arguments, compose
 from faceage.datasets.protocols import training_subjects
 from faceage.extraction.acquisition import acquire
 from faceage.extraction.extractor import Extractor
@@ -29,7 +29,7 @@ def acquired(request, cohort, cache, tmp_path_factory):
     overrides = [f"matcher={request.param}", "data=synthetic"]
     if importlib.util.find_spec(name := f"tests.matchers.samples.{request.param}"):
         overrides += importlib.import_module(name).overrides(tmp_path_factory.mktemp("sample"))
-    matcher = arguments("embed", values(compose("embed", overrides)))["matcher"]
+    matcher = arguments("embed", compose("embed", overrides))["matcher"]
     return acquire(Extractor(cohort, cache), matcher, Quality("none"), train_share=0.75, seed=0)
 
 

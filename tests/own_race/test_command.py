@@ -6,7 +6,7 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
-from faceage.cli.config import arguments, compose, values
+from faceage.cli.config import arguments, compose
 from faceage.commands.orb import orb
 from faceage.datasets.manifest import Manifest
 from faceage.extraction.extractor import Faces
@@ -111,7 +111,7 @@ def test_undated_images_with_a_missing_file_and_faces_shown(run, manifest):
 
 def test_the_configs_give_the_papers_design():
     def design(*overrides):
-        return arguments("orb", values(compose("orb", ["data.path=any.csv", *overrides])))
+        return arguments("orb", compose("orb", ["data.path=any.csv", *overrides]))
 
     assert "orb" not in design()
     morph = design("experiment=ricanek_morph")["orb"]

@@ -90,7 +90,7 @@ def test_the_seed_decides_the_weights_and_the_order_does_not(photos, tmp_path, m
         for order, seed in [(photos, 0), (photos[::-1], 0), (photos, 1)]
     )
     assert first == backward != reseeded
-    assert SavedModel(tmp_path, "rqs").record()["images"] == 30
+    assert SavedModel(tmp_path, "rqs").record(rqs.RankerRecord).images == 30
 
 
 def test_too_few_images_are_refused(photos, tmp_path):
@@ -105,7 +105,8 @@ def test_weights_count_by_content(tmp_path):
 
 
 def test_weights_for_other_features_are_refused(tmp_path):
-    SavedModel(tmp_path, "rqs").write({"revision": 0}, SavedModel(PACKAGED, "rqs").arrays())
+    record = rqs.RankerRecord(revision=0, images=30, seed=0)
+    SavedModel(tmp_path, "rqs").write(record, SavedModel(PACKAGED, "rqs").arrays())
     with pytest.raises(FaceageError, match="Train it again"):
         RankedQuality(tmp_path).extractor("cpu")
 

@@ -86,8 +86,7 @@ def test_a_flipped_bit_never_changes_a_saved_matcher(
         record = faceage.Eigenfaces(copy).prepared(cache, "cpu").record
     except faceage.FaceageError:
         return
-    whole = faceage.Eigenfaces(model).record
-    assert {key: record[key] for key in whole} == whole
+    assert record == faceage.Eigenfaces(model).record
 
 
 @pytest.mark.parametrize("key", ["settings", "subjects", "normalization", "sha256"])
