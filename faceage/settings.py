@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, ParamSpec, TypeVar, dataclass_transform, get_type_hints
 
 import numpy as np
@@ -103,6 +103,17 @@ def describe(value: object) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
     return {"_target_": _class_name(value)}
+
+
+def flattened(nested: Mapping[str, object], prefix: str = "") -> dict[str, object]:
+    """The values of nested dicts, under dotted keys such as `crop.width`."""
+    flat: dict[str, object] = {}
+    for name, value in nested.items():
+        if isinstance(value, dict):
+            flat |= flattened(value, f"{prefix}{name}.")
+        else:
+            flat[prefix + name] = value
+    return flat
 
 
 def _class_name(value: object) -> str:

@@ -35,7 +35,7 @@ import faceage
 from faceage.cli.launchers import ray_gpus, slurm_gpus
 from faceage.cli.terminal import suggestion
 from faceage.errors import FaceageError, require
-from faceage.settings import checked
+from faceage.settings import checked, flattened
 
 if TYPE_CHECKING:
     from faceage.datasets.dataset import Source
@@ -284,13 +284,6 @@ def _typed_for_matcher() -> list[str]:
     """The matcher's keys that this job's command line sets, and not those that a YAML lists."""
     job = HydraConfig.get()
     overrides = OverridesParser.create().parse_overrides(list(job.overrides.task))
-    typed = _dotted({override.key_or_group: override.value() for override in overrides})
+    typed = flattened({override.key_or_group: override.value() for override in overrides})
     prefixes = ("matcher.", f"matchers.{job.runtime.choices['matcher']}.")
     return [key.removeprefix(p) for key in typed for p in prefixes if key.startswith(p)]
-
-
-def _dotted(given: _Values) -> Iterator[str]:
-    for name, value in given.items():
-        yield name
-        if isinstance(value, dict):
-            yield from (f"{name}.{inner}" for inner in _dotted(value))

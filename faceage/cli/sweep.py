@@ -33,7 +33,7 @@ from faceage.settings import describe
 from faceage.storage.atomic import atomic, is_whole
 from faceage.storage.cache import Cache
 from faceage.storage.keys import LIBRARIES, content_digest, settings_digest, versions
-from faceage.storage.output import is_being_filled, is_vacant
+from faceage.storage.output import BUSY, is_being_filled, is_vacant
 
 PLACEMENT = ("launcher", "hydra/launcher", "hydra.launcher", "cache", "loader")  # change no result
 JOBS = ".jobs"  # the folder of Hydra's and the launcher's own files, and of the jobs' records
@@ -115,7 +115,7 @@ class Sweep:
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Keep other runs out of the folder. If no job ever started there, it is left as it was."""
-        busy = f"Another run is writing to out={self.folder}. Wait for it, or name another folder."
+        busy = BUSY.format(self.folder)
         require(not is_being_filled(self.folder), busy)
         is_new, lock = not self.folder.exists(), FileLock(self.folder / JOBS / "sweep.lock")
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)

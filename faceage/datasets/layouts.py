@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -78,59 +79,58 @@ def from_folder(
     )
 
 
-def from_file_names(root: str | Path, pattern: str, name: str, example: str) -> Dataset:
-    """`from_folder`, for a published set whose paths hold the columns, as a pattern's named groups.
+@settings("data")
+class FileNames:
+    """The base of a published set whose paths hold the columns, as the named groups of `pattern`.
 
     The pattern must match the file's name, with as many folders before it as `example` has.
-    """
-    depth = example.count("/") + 1
-
-    def row_of(path: str, _: Path) -> dict[str, str] | None:
-        match = re.fullmatch(pattern, "/".join(path.split("/")[-depth:]), re.IGNORECASE)
-        return match.groupdict() if match else None
-
-    population = Population(name.lower(), "layout")
-    return from_folder(Path(root).expanduser(), row_of, name, population, example)
-
-
-@settings("data")
-class AgeDB:
-    """AgeDB, whose file names give the subject, the age and the gender.
 
     Args:
         path: The folder of images.
+    """
+
+    name: ClassVar[str]  # for the report
+    pattern: ClassVar[str]
+    example: ClassVar[str]  # a path that fits
+
+    path: str | Path
+
+    def load(self, cache: Cache) -> Dataset:
+        """List the folder."""
+        depth = self.example.count("/") + 1
+
+        def row_of(path: str, _: Path) -> dict[str, str] | None:
+            match = re.fullmatch(self.pattern, "/".join(path.split("/")[-depth:]), re.IGNORECASE)
+            return match.groupdict() if match else None
+
+        root, population = Path(self.path).expanduser(), Population(self.name.lower(), "layout")
+        return from_folder(root, row_of, self.name, population, self.example)
+
+
+class AgeDB(FileNames):
+    """AgeDB, whose file names under `path` give the subject, the age and the gender.
 
     Example:
         >>> faceage.AgeDB("datasets/AgeDB")
         AgeDB(path='datasets/AgeDB')
     """
 
-    path: str | Path
-
-    def load(self, cache: Cache) -> Dataset:
-        """List the folder."""
-        pattern = r"\d+_(?P<subject>.+)_(?P<age>\d+)_(?P<gender>[mf])\.\w+"
-        return from_file_names(self.path, pattern, "AgeDB", "11706_FirstLast_31_f.jpg")
+    name = "AgeDB"
+    pattern = r"\d+_(?P<subject>.+)_(?P<age>\d+)_(?P<gender>[mf])\.\w+"
+    example = "11706_FirstLast_31_f.jpg"
 
 
-@settings("data")
-class Cacd:
-    """The Cross-Age Celebrity Dataset, whose file names give the age and the subject.
-
-    Args:
-        path: The folder of images.
+class Cacd(FileNames):
+    """The Cross-Age Celebrity Dataset, whose file names under `path` give the age and the subject.
 
     Example:
         >>> faceage.Cacd("datasets/CACD2000")
         Cacd(path='datasets/CACD2000')
     """
 
-    path: str | Path
-
-    def load(self, cache: Cache) -> Dataset:
-        """List the folder."""
-        pattern = r"(?P<age>\d\d?)_(?P<subject>.+)_\d{4}\.\w+"
-        return from_file_names(self.path, pattern, "CACD", "48_First_Last_0015.jpg")
+    name = "CACD"
+    pattern = r"(?P<age>\d\d?)_(?P<subject>.+)_\d{4}\.\w+"
+    example = "48_First_Last_0015.jpg"
 
 
 URL = "https://yanweifu.github.io/FG_NET_data/FGNET.zip"

@@ -133,6 +133,8 @@ SFACE = Release(
     "0ba9fbfa01b5270c96627c4ef784da859931e02f04419c829e83484087c34e79",
 )
 AS_LIST = BeforeValidator(lambda numbers: np.ravel(numbers).tolist())
+Means = Annotated[list[float], AS_LIST]
+Deviations = Annotated[list[PositiveFloat], AS_LIST]
 
 
 @settings("matcher")
@@ -162,8 +164,8 @@ class Onnx(ImageMatcher, VectorMatcher):
     training_set: str = "not known"
     license: str = "not known"
     channels: Literal["rgb", "bgr"] = "rgb"
-    mean: Annotated[list[float], AS_LIST] = field(default_factory=lambda: [127.5])
-    std: Annotated[list[PositiveFloat], AS_LIST] = field(default_factory=lambda: [127.5])
+    mean: Means = field(default_factory=lambda: [127.5])
+    std: Deviations = field(default_factory=lambda: [127.5])
     output: str | None = None
     crop: Crop = Crop(112, 112, "five_points")
 
@@ -241,5 +243,5 @@ class SFace(Onnx):
     weights: str | Path = SFACE.url
     name: str = "SFace"
     license: str = "Apache-2.0"
-    mean: Annotated[list[float], AS_LIST] = field(default_factory=lambda: [0.0])
-    std: Annotated[list[PositiveFloat], AS_LIST] = field(default_factory=lambda: [1.0])
+    mean: Means = field(default_factory=lambda: [0.0])
+    std: Deviations = field(default_factory=lambda: [1.0])

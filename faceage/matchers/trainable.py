@@ -15,7 +15,7 @@ from faceage.datasets.dataset import Population
 from faceage.devices import Devices
 from faceage.errors import require
 from faceage.matchers.contract import Card, ImageMatcher
-from faceage.settings import settings
+from faceage.settings import flattened, settings
 from faceage.storage.atomic import naming_damage
 from faceage.storage.cache import Cache
 from faceage.storage.keys import settings_digest
@@ -221,7 +221,7 @@ class TrainableMatcher(ImageMatcher):
 
     def learned_settings(self) -> dict[str, object]:
         """The settings that belong to the weights, under dotted keys such as `crop.width`."""
-        return _flattened(self._learned())
+        return flattened(self._learned())
 
     def _learned(self) -> dict[str, object]:
         values = asdict(self)
@@ -252,13 +252,3 @@ class TrainableMatcher(ImageMatcher):
     def _saved(self) -> SavedModel:
         require(self.weights, f"This {self.kind} matcher is not fitted. Give it matcher.weights.")
         return SavedModel(Path(str(self.weights)), self.kind)
-
-
-def _flattened(nested: dict[str, object], prefix: str = "") -> dict[str, object]:
-    flat: dict[str, object] = {}
-    for name, value in nested.items():
-        if isinstance(value, dict):
-            flat |= _flattened(value, f"{prefix}{name}.")
-        else:
-            flat[prefix + name] = value
-    return flat

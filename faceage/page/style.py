@@ -77,10 +77,8 @@ def legend(figure: Figure, axes: Sequence[Axes]) -> None:
     for panel in axes:
         handles, labels = panel.get_legend_handles_labels()
         entries.update(zip(labels, handles, strict=True))
-    handles, labels = (
-        list(entries.values()),
-        [textwrap.fill(label, LABEL_WIDTH) for label in entries],
-    )
+    handles = list(entries.values())
+    labels = [textwrap.fill(label, LABEL_WIDTH) for label in entries]
     if not handles:
         return
     renderer = FigureCanvasAgg(figure).get_renderer()
@@ -111,10 +109,5 @@ def det_curve(panel: Axes, curve: pd.DataFrame, least_fnmr: float, **look: Any) 
 def with_intervals(panel: Axes, x: Any, rows: Any, name: str, **style: Any) -> None:
     """Points with bars, from the columns NAME, NAME_low and NAME_high."""
     bars = [(rows[name] - rows[f"{name}_low"]).clip(0), (rows[f"{name}_high"] - rows[name]).clip(0)]
-    defaults: dict[str, Any] = {
-        "marker": "o",
-        "markersize": 4.5,
-        "linestyle": "none",
-        "capsize": 2.5,
-    }
-    panel.errorbar(x, rows[name], bars, **defaults | style)
+    style = {"marker": "o", "markersize": 4.5, "linestyle": "none", "capsize": 2.5, **style}
+    panel.errorbar(x, rows[name], bars, **style)

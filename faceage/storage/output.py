@@ -25,6 +25,7 @@ RESULTS = "results.json"
 SHAREABLE = {"report.html", RESULTS, "figures"}  # all else may hold names, paths or templates
 # What a new volume or a file manager puts in a folder that its user would call empty.
 LITTER = {"lost+found", ".DS_Store", "Thumbs.db", "desktop.ini"}
+BUSY = "Another run is writing to out={}. Wait for it, or name another folder."
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ def claimed(out: Path | str | None, command: str) -> Iterator[Output]:
     inside, beside = _scratch_folders(target)
     scratch, other = (inside, beside) if target.is_dir() else (beside, inside)
     occupied = f"out={folder} already exists and is not an empty folder. Name another, or empty it."
-    busy = f"Another run is writing to out={folder}. Wait for it, or name another folder."
+    busy = BUSY.format(folder)
 
     require(not is_held(other), busy)
     require(is_vacant(target) or scratch.exists(), occupied)

@@ -9,7 +9,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from faceage.commands.check import check
-from faceage.datasets.layouts import AgeDB, Cacd, Folders, Morph, from_file_names
+from faceage.datasets.layouts import AgeDB, Cacd, FileNames, Folders, Morph
 from faceage.datasets.manifest import Manifest
 from faceage.errors import FaceageError
 
@@ -101,8 +101,12 @@ def test_a_pattern_reads_as_many_folders_as_its_example_has(tmp_path):
     for path in ("unzipped/f/ada/31.jpg", "m/bob/40.jpg", "7.jpg"):
         (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / path).touch()
-    pattern = r"(?P<gender>[mf])/(?P<subject>.+)/(?P<age>\d+)\.jpg"
-    dataset = from_file_names(tmp_path, pattern, "Nested", "f/ada/31.jpg")
+
+    class Nested(FileNames):
+        name, example = "Nested", "f/ada/31.jpg"
+        pattern = r"(?P<gender>[mf])/(?P<subject>.+)/(?P<age>\d+)\.jpg"
+
+    dataset = Nested(tmp_path).load(None)
     rows = dataset.images.sort_values("age")[["subject", "gender", "age"]]
     assert rows.to_numpy().tolist() == [["ada", "female", 31], ["bob", "male", 40]]
     assert dataset.strays == ("7.jpg",)
