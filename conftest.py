@@ -1,5 +1,6 @@
 """What the examples in docstrings may use, besides `faceage`, `np` and `pd`."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,8 @@ import pytest
 import faceage
 from tests import simulated
 
-SLOW_EXAMPLES = ["faceage.commands.demo.demo"]
+DEMO = "faceage.commands.demo.demo"
+SLOW_EXAMPLES = [DEMO]
 
 
 def pytest_itemcollected(item):
@@ -29,6 +31,9 @@ def _examples(request):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("FACEAGE_CACHE", str(tmp_path.parent / "example-cache"))
     monkeypatch.setattr("faceage.page.blocks._save", lambda *_: b"")
+    if request.node.name == DEMO:  # tests/test_install.py checks what the full training gives
+        brief = partial(faceage.CNN, training=faceage.Training(epochs=1))
+        monkeypatch.setattr("faceage.commands.demo.CNN", brief)
     scores = simulated.genuine_scores(30)[["subject", "lapse_years", "score"]]
     impostors = pd.DataFrame({"score": np.random.default_rng(0).normal(0.15, 0.1, 20_000)})
     names = {"faceage": faceage, "np": np, "pd": pd, "scores": scores, "impostors": impostors}

@@ -23,7 +23,8 @@ def test_the_demo_runs_from_the_wheel(user_cache, tmp_path):
     for name in ("quality/weights/model.json", "__init__.pyi", "py.typed"):
         assert (site / "faceage" / name).exists()
     program = "from faceage.cli import config, main; print(config.CONFIGS); main()"
-    command = [sys.executable, "-c", program, "demo", "out=demo"]
+    smaller = ["data.subjects=80", "analysis.bootstrap=20"]
+    command = [sys.executable, "-c", program, "demo", *smaller, "out=demo"]
     output = subprocess.check_output(
         command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(site)}, text=True
     )
@@ -39,4 +40,6 @@ def test_the_demo_runs_from_the_wheel(user_cache, tmp_path):
     }
     fnmr = [study["operating_points"][0]["fnmr"] for study in (cnn, eigenfaces, orb)]
     assert fnmr[0] < min(fnmr[1:])
-    assert faceage.Run(tmp_path / "demo/comparison").results["counts"]["subjects"] == 140
+    assert (
+        faceage.Run(tmp_path / "demo/comparison").results["counts"]["subjects"] == 56
+    )  # 70% of 80

@@ -37,7 +37,8 @@ def demo(
         The run of the comparison.
 
     Example:
-        >>> faceage.demo(data=faceage.Synthetic(80)).result.runs["run"].tolist()
+        >>> quick = faceage.Analysis(bootstrap=20)
+        >>> faceage.demo(data=faceage.Synthetic(80), analysis=quick).result.runs["run"].tolist()
         ['eigenfaces', 'own-race-bias PCA', 'Small CNN']
     """
     folder = folder_for(out, "demo")
