@@ -12,8 +12,8 @@ import pandas as pd
 from PIL import Image
 
 from faceage.own_race.design import OrbDesign, make_draws, select, shuffled
-from faceage.own_race.result import mean, rate
-from faceage.own_race.searches import BLENDED, OWN, PAPER, search
+from faceage.own_race.intervals import Intervals, draws_needed
+from faceage.own_race.searches import PAPER, search
 
 SIDE, TRAITS, VISITS = 16, 30, 3
 NOISE, GROUP_GAP = 0.8, 8.0  # in SDs of a trait
@@ -57,13 +57,14 @@ def coverage(cohorts: int) -> pd.DataFrame:
         images, pixels = cohort(seed)
         pool = select(images, design).images
         for name, labeled in [("space", pool), ("space, shuffled", shuffled(pool, seed))]:
-            searches = search(
-                labeled, pixels.__getitem__, make_draws(labeled, design, seed), design
-            )
-            gain = searches.hits(OWN, design.rank) - searches.hits(BLENDED, design.rank)
-            rows.append((name, *mean(gain, searches.probes)))
+            draws = make_draws(labeled, design, seed, draws_needed(labeled, design))
+            searches = search(labeled, pixels.__getitem__, draws, design)
+            intervals = Intervals.of(labeled, draws, design)
+            everyone = np.ones(searches.by_draw("draw").shape, bool)
+            rows.append((name, *intervals.mean(searches.effect("space", design.rank, everyone))))
             if labeled is pool:
-                rows.append(("rate", *rate(searches.hits(PAPER, design.rank), searches.probes)))
+                hits = searches.rankings[PAPER].hits(design.rank, everyone)
+                rows.append(("rate", *intervals.rate(hits)))
     table = pd.DataFrame(rows, columns=["estimate", "value", "low", "high"])
     truth = table.groupby("estimate")["value"].transform("mean")
     truth = truth.mask(table["estimate"] == "space, shuffled", 0)

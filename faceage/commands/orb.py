@@ -6,6 +6,8 @@ from faceage.datasets.dataset import Source, Status
 from faceage.errors import require
 from faceage.extraction.extractor import Extractor, Faces, Loader
 from faceage.own_race.design import OrbDesign, find_faces, make_draws, select, shuffled
+from faceage.own_race.intervals import Intervals, draws_needed
+from faceage.own_race.page import eigenface_pictures
 from faceage.own_race.result import OwnRaceExperiment, tabulate
 from faceage.own_race.searches import pixel_vectors, search, trained_spaces
 from faceage.results import Report, Run, new_run
@@ -53,15 +55,18 @@ def orb(
             status, faults = find_faces(extractor)
             pool = select(dataset.images, orb, status != Status.OK)
             images = shuffled(pool.images, seed) if orb.shuffle_labels else pool.images
-            draws = make_draws(images, orb, seed)
+            draws = make_draws(images, orb, seed, draws_needed(images, orb))
             vectors = pixel_vectors(extractor, draws, orb)
         with run.timed("searches"):
             searches = search(images, vectors, draws, orb)
         with run.timed("analysis"):
             listing = dataset.images[["path", "subject"]].assign(status=status)
-            show_faces = report.faces or dataset.synthetic
+            eigenfaces = None
+            if report.faces or dataset.synthetic:
+                spaces = trained_spaces(draws[0], vectors, orb.components)
+                eigenfaces = eigenface_pictures(spaces, orb)
             experiment = OwnRaceExperiment(
-                **tabulate(searches, images, orb),
+                **tabulate(searches, Intervals.of(images, draws, orb), images, orb),
                 selection=pool.table(),
                 images=listing.assign(left_out=pool.reasons()).reset_index(drop=True),
                 design=orb,
@@ -69,7 +74,8 @@ def orb(
                 data=dataset.name,
                 synthetic=dataset.synthetic,
                 data_cautions=[*dataset.cautions(), *(fault.counted() for fault in faults)],
-                spaces=trained_spaces(draws[0], vectors, orb.components) if show_faces else (),
+                interval_draws=len(draws),
+                eigenfaces=eigenfaces,
             )
         run.config["device"] = extractor.device
         return run.save(experiment)

@@ -30,7 +30,7 @@ class OrbDesign:
         enroll_age: The youngest and oldest age at enrollment, in completed years, as [20,35].
         test_subjects: The subjects enrolled and searched for, per group and draw.
         rank: A search succeeds if it finds its subject at this rank or better.
-        draws: How often subjects and images are drawn again.
+        draws: How many draws of subjects and images the results are the mean of.
         training_subjects: The subjects that train each space, with one image each.
         components: The dimensions of every space.
         threshold_sds: How far from a group the Euclidean rule accepts a probe, in SDs.
@@ -170,7 +170,7 @@ class Draw:
         return self.training.T.ravel()[: self.training.shape[1]]
 
 
-def make_draws(images: pd.DataFrame, design: OrbDesign, seed: int) -> list[Draw]:
+def make_draws(images: pd.DataFrame, design: OrbDesign, seed: int, count: int) -> list[Draw]:
     """Give images of the pool their roles. The first draws are the same however many follow."""
     groups = [rows for _, rows in images.groupby("group")]
     histories = [
@@ -178,12 +178,21 @@ def make_draws(images: pd.DataFrame, design: OrbDesign, seed: int) -> list[Draw]
         for rows in groups
     ]
     draws = []
-    for number in range(design.draws):
+    for number in range(count):
         rng = np.random.default_rng([seed, number])
         roles = zip(*(_roles(*history, design, rng) for history in histories), strict=True)
         training, enrolled, probes = map(np.array, roles)
         draws.append(Draw(training, enrolled, probes, int(rng.integers(2**63))))
     return draws
+
+
+def training_chances(images: pd.DataFrame, design: OrbDesign) -> pd.Series:
+    """By `group` and `subject`, the chance of training a space in any one draw."""
+    testable = images.groupby(["group", "subject"]).size() > 1
+    by_group = testable.groupby("group")
+    tested = testable * design.test_subjects / by_group.transform("sum")
+    untested = by_group.transform("size") - design.test_subjects
+    return (1 - tested) * design.training_subjects / untested
 
 
 def _roles(

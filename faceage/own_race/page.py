@@ -1,14 +1,20 @@
 """The page of the own-race-bias experiment."""
 
 import math
+import textwrap
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.gridspec import SubplotSpec
+from matplotlib.legend import Legend
 from matplotlib.ticker import MaxNLocator
 
+from faceage.matchers.pca import Subspace
+from faceage.own_race.design import OrbDesign
 from faceage.own_race.searches import BASELINE, BLENDED, CURVES, EVERYONE, PAPER, Condition
 from faceage.page import blocks, numbers, style
 from faceage.page.blocks import Cell, Page, Photos, Plot, Section, Table, Text, column, table
@@ -171,6 +177,29 @@ def _cmc(result: "Experiment") -> Plot:
     return Plot("cmc", caption, draw, (rows, columns), height=1 + 2.4 * rows, share_y=True)
 
 
+def cmc_in_place_of(ax: Axes, result: "Experiment") -> Figure:
+    """Draw the CMC in a user's figure, over a strip for its legend, which no panel has room for."""
+    figure, plot = cast(Figure, ax.get_figure()), _cmc(result)
+    place = cast(SubplotSpec, ax.get_subplotspec()).subgridspec(2, 1, height_ratios=[5, 1])
+    ax.remove()
+    theirs = len(figure.axes)
+    plot.figure(figure.add_subplot(place[0]))
+    first = figure.axes[theirs]
+    cast(Legend, first.get_legend()).remove()
+    strip = figure.add_subplot(place[1])
+    strip.set_axis_off()
+    strip.legend(
+        *first.get_legend_handles_labels(),
+        loc="upper center",
+        ncols=2,
+        fontsize="small",
+        frameon=False,
+        columnspacing=1,
+        borderaxespad=1,  # clear of the panels' labels in a figure with no layout engine
+    )
+    return figure
+
+
 def _by_lapse(effects: pd.DataFrame) -> list[Plot | Table]:
     if effects.empty:
         return []
@@ -185,17 +214,23 @@ def _by_lapse(effects: pd.DataFrame) -> list[Plot | Table]:
     ]
 
 
+def eigenface_pictures(spaces: list[Subspace], design: OrbDesign) -> np.ndarray:
+    """Each space's mean face and first eigenfaces, as uint8 (spaces, pictures, height, width)."""
+    picture = partial(design.pixels.picture, height=design.crop.height, width=design.crop.width)
+    rows = [[space.mean, *space.axes[:EIGENFACES]] for space in spaces]
+    return np.array([[picture(vector) for vector in row] for row in rows])
+
+
 def _spaces(result: "Experiment") -> Text | Photos:
-    if not result.spaces:
+    if result.eigenfaces is None:
         return Text(
-            "Mean faces and eigenfaces of real people are shown only with report.faces=true."
+            "This run holds no mean faces or eigenfaces. Those of real people are kept and shown "
+            "only with report.faces=true."
         )
-    crop = result.design.crop
-    picture = partial(result.design.pixels.picture, height=crop.height, width=crop.width)
+    names = [*result.groups["group"], "Blended"]
     rows = [
-        [(picture(space.mean), name)]
-        + [(picture(axis), str(number)) for number, axis in enumerate(space.axes[:EIGENFACES], 1)]
-        for name, space in zip([*result.groups["group"], "Blended"], result.spaces, strict=True)
+        [(mean, name), *((axis, str(number)) for number, axis in enumerate(axes, 1))]
+        for name, (mean, *axes) in zip(names, result.eigenfaces, strict=True)
     ]
     return Photos("Each space's mean face and first eigenfaces, in the first draw.", rows)
 
@@ -243,12 +278,24 @@ def _methods(result: "Experiment") -> list[str]:
         "covariance is singular, so the Mahalanobis distance uses its "
         f"{plural(router.components, 'leading component')}. Probes went to the group with most of "
         f"their {plural(router.neighbors, 'nearest exemplar')}; of tied groups, the nearest one's.",
-        "Intervals are 95% and are over subjects, since draws overlap: all of a subject's probes "
-        "count as one cluster, and the variation that a draw's probes share is added. Differences "
-        "are paired on the same probes. The intervals allow for who was searched for, but not for "
-        "which other people were at hand to train the spaces and fill the galleries, so they can "
-        "be somewhat too narrow. They are not adjusted for the number of comparisons.",
+        f"{_intervals(result)} Differences are paired on the same probes. No interval is adjusted "
+        "for the number of comparisons.",
     ]
+
+
+def _intervals(result: "Experiment") -> str:
+    if result.interval_draws is None:
+        return (
+            "This run's intervals are from release 0.1.0. They allow for who was searched for, but "
+            "not for who trained the spaces or filled the galleries, so they can be too narrow, "
+            "above all the router's. Run the experiment again for intervals that allow for all."
+        )
+    return (
+        "Each 95% interval is for what a draw would give on average with new subjects from the "
+        "same groups. It allows for the luck of the draws, and for each subject's influence as a "
+        "probe, as a rival in the gallery and as a trainer, which was measured over "
+        f"{count(result.interval_draws)} draws."
+    )
 
 
 def _bounded(name: str, write: Format) -> Cell:
@@ -274,7 +321,7 @@ def _draw_attribution(effects: pd.DataFrame, panels: list[Axes]) -> None:
         color, marker = (style.INK, "s") if group == EVERYONE else (look["color"], "o")
         parts = rows.set_index("effect").loc[list(PARTS)]
         _draw_differences(panel, positions + shift, parts, label=group, color=color, marker=marker)
-    panel.set_xticks(positions, PARTS.values())
+    panel.set_xticks(positions, [textwrap.fill(name, 16) for name in PARTS.values()])
     panel.set_ylabel("Percentage points")
     panel.grid(axis="x", visible=False)
 
@@ -306,5 +353,8 @@ def _draw_cmc(curves: pd.DataFrame, rank: int, columns: int, panels: list[Axes])
         style.as_percent(panel.yaxis)
     for panel in panels[::columns]:
         panel.set_ylabel("Probes identified")
+    for above_another in panels[: groups.ngroups - columns]:
+        above_another.set_xlabel("")
+        above_another.tick_params(labelbottom=False)
     for unused in panels[groups.ngroups :]:
         unused.remove()

@@ -7,23 +7,26 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from faceage.datasets.dataset import Status
 from faceage.errors import Caution, require
 from faceage.extraction.extractor import Faces
 from faceage.faces.crop import Crop, Surround
-from faceage.matchers.pca import Subspace
 from faceage.own_race import page
 from faceage.own_race.design import OrbDesign, sizes
+from faceage.own_race.intervals import Intervals
 from faceage.own_race.searches import BLENDED, CURVES, EFFECTS, EVERYONE, OWN, Searches
 from faceage.page.blocks import Page
 from faceage.results import Record, Result, Run, frame, record_cautions
 from faceage.settings import checked
-from faceage.stats.bootstrap import CONFIDENCE, Estimate
-from faceage.stats.rates import clustered_variance, lapse_bins, wilson
+from faceage.stats.bootstrap import Estimate
+from faceage.stats.rates import lapse_bins
+from faceage.storage.atomic import require_unchanged
 
 BY_GROUP = ("router", "identification", "effects")  # `results.json` has their totals in `overall`
+EIGENFACES = "eigenfaces.npy"
 CEILING = 0.95  # two rates above this have under 5 points in which to differ
 
 
@@ -42,7 +45,8 @@ class OwnRaceExperiment(Result):
         images: Each image's `path`, `subject`, `status`, and why it was `left_out`.
         design, faces: The settings.
         data, synthetic, data_cautions: The data's name, whether it is drawn, and its faults.
-        spaces: The first draw's spaces, if the report may show faces. They are not saved.
+        interval_draws: How many draws the intervals used. None in a run of release 0.1.0.
+        eigenfaces: Pictures of the first draw's spaces, or None if the run may not hold faces.
 
     Example:
         >>> experiment = faceage.Run(saved / "own_race").result
@@ -63,7 +67,8 @@ class OwnRaceExperiment(Result):
     data: str
     synthetic: bool
     data_cautions: Sequence[Caution]
-    spaces: Sequence[Subspace] = ()
+    interval_draws: int | None
+    eigenfaces: np.ndarray | None
 
     def effect(self, name: str, group: str = EVERYONE) -> Estimate:
         """A difference in identification: `gallery`, `space`, `routing`, `total` or a control."""
@@ -95,10 +100,27 @@ class OwnRaceExperiment(Result):
                 "difference. Lower orb.rank, or raise orb.test_subjects."
             )
             cautions.append(Caution("ceiling", text))
+        if self.interval_draws and (fixed := self._groups_with_fixed_trainers()):
+            text = (
+                f"Some subjects of {', '.join(fixed)} train every draw, so the intervals cannot "
+                "allow for their luck and may be too narrow. Lower orb.training_subjects."
+            )
+            cautions.append(Caution("fixed_trainers", text))
         if self.effects_by_lapse.empty:
             text = "The images have no dates or ages, so these results say nothing about aging."
             cautions.append(Caution("no_lapse", text))
         return [*cautions, *self.data_cautions]
+
+    def _groups_with_fixed_trainers(self) -> list[str]:
+        """Those that need all their subjects in each draw, and have some who are never tested."""
+        design, groups = self.design, self.groups.set_index("group")
+        all_needed = groups["subjects"] == design.test_subjects + design.training_subjects
+        return list(groups.index[all_needed & (groups["testable"] < groups["subjects"])])
+
+    def plot(self, name: str, ax: Axes | None = None) -> Figure:
+        if name == "cmc" and ax is not None:
+            return page.cmc_in_place_of(ax, self)
+        return super().plot(name, ax)
 
     def summary(self) -> list[str]:
         return page.summary(self)
@@ -111,6 +133,8 @@ class OwnRaceExperiment(Result):
 
     def write_data(self, folder: Path) -> None:
         self.images.to_parquet(folder / "images.parquet", index=False)
+        if self.eigenfaces is not None:
+            np.save(folder / EIGENFACES, self.eigenfaces)
 
     def config(self) -> Record:
         return {"orb": self.design, "faces": self.faces}
@@ -130,6 +154,7 @@ class OwnRaceExperiment(Result):
                 "draws": self.design.draws,
                 "probes": self.design.draws * self.pooled_gallery,
             },
+            "interval_draws": self.interval_draws,
             "groups": self.groups,
             "selection": self.selection,
             **{name: rows[rows["group"] != EVERYONE] for name, rows in tables.items()},
@@ -149,6 +174,10 @@ class OwnRaceExperiment(Result):
             frame(record[name] + [{"group": EVERYONE} | row for row in record["overall"][name]])
             for name in BY_GROUP
         )
+        eigenfaces = None
+        if (run.folder / EIGENFACES).exists():
+            require_unchanged(run.folder, EIGENFACES)
+            eigenfaces = np.load(run.folder / EIGENFACES)
         return cls(
             router=router.astype({"neighbors": "Int64"}),
             identification=identification,
@@ -163,6 +192,8 @@ class OwnRaceExperiment(Result):
             data=record["data"],
             synthetic=record["synthetic"],
             data_cautions=[Caution(**caution) for caution in record.get("data_cautions", [])],
+            interval_draws=record.get("interval_draws"),
+            eigenfaces=eigenfaces,
         )
 
 
@@ -174,79 +205,58 @@ def _look_up(table: pd.DataFrame, value: str, **levels: str) -> Estimate:
     return Estimate(*table[[value, "low", "high"]].iloc[0].tolist())
 
 
-def tabulate(searches: Searches, pool: pd.DataFrame, design: OrbDesign) -> dict[str, pd.DataFrame]:
+def tabulate(
+    searches: Searches, intervals: Intervals, pool: pd.DataFrame, design: OrbDesign
+) -> dict[str, pd.DataFrame]:
     """The tables about the searches, each under its name in `OwnRaceExperiment`."""
-    # Numbers are quicker than names to group by, which every interval does.
-    probes = searches.probes.assign(subject=pd.factorize(searches.probes["subject"])[0])
-    groups = [({"group": name}, rows) for name, rows in probes.groupby("group")]
-    groups.append(({"group": EVERYONE}, probes))
+    reported = searches.probes[searches.probes["draw"] < design.draws]
+    labels, lapse = searches.by_draw("group"), searches.by_draw("lapse_years")
+    tested = reported.groupby("group")["subject"].nunique()
+    groups = [({"group": name}, labels == name) for name in tested.index]
+    groups.append(({"group": EVERYONE}, np.ones(labels.shape, bool)))
     router, identification, cmc = [], [], []
-    for group, rows in groups:
-        for rule, correct in searches.correctly_routed.items():
-            accuracy = rate(correct[rows.index], rows)
+    for group, chosen in groups:
+        for rule in searches.correctly_routed:
+            accuracy = intervals.rate(searches.routed(rule, chosen))
             router.append(group | rule._asdict() | _columns("accuracy", accuracy))
-        for condition, all_ranks in searches.ranks.items():
-            identified = rate(searches.hits(condition, design.rank)[rows.index], rows)
-            ranks = all_ranks[rows.index].mean(axis=1)
-            mean_rank = mean(ranks[np.isfinite(ranks)], rows[np.isfinite(ranks)])
+        for condition, ranking in searches.rankings.items():
+            identified = intervals.rate(ranking.hits(design.rank, chosen))
+            mean_rank = intervals.mean(ranking.mean_ranks(chosen))
             columns = _columns("rate", identified) | mean_rank.named("mean_rank")
             identification.append(group | condition._asdict() | columns)
     for condition in CURVES:
         for rank in range(1, design.test_subjects + 1):
-            hits = searches.hits(condition, rank)
-            for group, rows in groups:
-                columns = _columns("rate", rate(hits[rows.index], rows))
+            for group, chosen in groups:
+                identified = intervals.rate(searches.rankings[condition].hits(rank, chosen))
+                columns = _columns("rate", identified)
                 cmc.append(group | condition._asdict() | {"rank": rank} | columns)
-    by_lapse = lapse_bins(probes.dropna(subset="lapse_years"))
-    tested = probes.groupby("group")["subject"].nunique()
+    by_lapse = [
+        (span, (span["lapse_from"] <= lapse) & (lapse < span["lapse_to"]))
+        for span, _ in lapse_bins(reported.dropna(subset="lapse_years"))
+    ]
     return {
         "groups": sizes(pool).assign(tested=tested).reset_index(),
         "router": pd.DataFrame(router).astype({"neighbors": "Int64"}),
         "identification": pd.DataFrame(identification),
-        "effects": _effects(searches, groups, design.rank),
-        "effects_by_lapse": _effects(searches, by_lapse, design.rank),
+        "effects": _effects(searches, intervals, groups, design.rank),
+        "effects_by_lapse": _effects(searches, intervals, by_lapse, design.rank),
         "cmc": pd.DataFrame(cmc),
     }
 
 
 def _effects(
-    searches: Searches, subsets: Sequence[tuple[Mapping[str, object], pd.DataFrame]], rank: int
+    searches: Searches,
+    intervals: Intervals,
+    subsets: Sequence[tuple[Mapping[str, object], np.ndarray]],
+    rank: int,
 ) -> pd.DataFrame:
-    differences = {
-        name: searches.hits(first, rank) - searches.hits(second, rank)
-        for name, (first, second) in EFFECTS.items()
-    }
-    return pd.DataFrame(
-        {**labels, "effect": name} | _columns("difference", mean(difference[rows.index], rows))
-        for labels, rows in subsets
-        for name, difference in differences.items()
-    )
+    rows = []
+    for labels, chosen in subsets:
+        for name in EFFECTS:
+            difference = intervals.mean(searches.effect(name, rank, chosen))
+            rows.append({**labels, "effect": name} | _columns("difference", difference))
+    return pd.DataFrame(rows)
 
 
 def _columns(name: str, estimate: Estimate) -> dict[str, float]:
     return {name: estimate.value, "low": estimate.low, "high": estimate.high}
-
-
-def rate(events: np.ndarray, probes: pd.DataFrame) -> Estimate:
-    """The mean of values from 0 to 1, one for each row of `probes`, with Wilson's interval."""
-    subjects = probes["subject"].nunique()
-    return wilson(float(events.mean()), variance(events, probes), len(events), subjects)
-
-
-def mean(values: np.ndarray, probes: pd.DataFrame) -> Estimate:
-    """The mean of any values, such as paired differences, with Student's interval."""
-    subjects, center = probes["subject"].nunique(), float(values.mean()) if len(values) else np.nan
-    if subjects < 2:
-        return Estimate(center)
-    half = stats.t.ppf((1 + CONFIDENCE) / 2, subjects - 1) * np.sqrt(variance(values, probes))
-    return Estimate(center, center - half, center + half)
-
-
-def variance(values: np.ndarray, probes: pd.DataFrame) -> float:
-    """The variance of the values' mean: that between subjects, plus what a draw's probes share."""
-
-    def between(name: str) -> float:
-        clusters = probes[name].nunique()
-        return clustered_variance(values, probes[name]) * clusters / max(clusters - 1, 1)
-
-    return between("subject") + max(between("draw") - float(values.var()) / len(values), 0)

@@ -59,5 +59,17 @@ def test_an_experiment_keeps_its_kind_of_crop_and_its_cautions(tmp_path, undrawn
 def test_every_figure_draws_into_a_users_axes(name, panels):
     result = faceage.Run(FIRST / name).result
     figures = [result.plot(plot, Figure().subplots()) for plot in result.figures]
-    assert [len(figure.axes) for figure in figures] == panels
-    assert all(panel.has_data() for figure in figures for panel in figure.axes)
+    drawn = [[panel for panel in figure.axes if panel.axison] for figure in figures]
+    assert [len(some) for some in drawn] == panels
+    assert all(panel.has_data() for some in drawn for panel in some)
+
+
+@pytest.mark.parametrize("layout", [None, "constrained"])
+def test_the_cmc_legend_covers_no_panel_of_a_users_figure(layout):
+    figure = Figure((10, 4.8), layout=layout)
+    faceage.Run(FIRST / "own_race").result.plot("cmc", figure.subplots(1, 2)[1])
+    figure.draw_without_rendering()
+    [legend] = [panel.get_legend() for panel in figure.axes if panel.get_legend()]
+    assert len(legend.get_texts()) == 6
+    panels = [panel.get_tightbbox() for panel in figure.axes if panel.axison]
+    assert legend.get_window_extent().count_overlaps(panels) == 0

@@ -3,12 +3,14 @@
 import re
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from faceage.cli.config import arguments, compose
 from faceage.commands.orb import orb
 from faceage.datasets.manifest import Manifest
+from faceage.errors import FaceageError
 from faceage.extraction.extractor import Faces
 from faceage.faces.crop import Crop
 from faceage.own_race.design import OrbDesign
@@ -92,6 +94,7 @@ def test_results_have_the_fixed_fields_and_agree_with_the_curves(planted):
 
 def test_no_output_shows_a_face_or_labels_a_person(planted):
     assert "image/jpeg" not in planted.report.read_text()
+    assert not list(planted.folder.glob("*.np[yz]"))
     assert list(planted.table("images")) == ["path", "subject", "status", "left_out"]
     for file in planted.folder.rglob("*"):
         if file.suffix in {".html", ".json", ".csv", ".tex"}:
@@ -107,6 +110,25 @@ def test_undated_images_with_a_missing_file_and_faces_shown(run, manifest):
     assert Run(found.folder).result.figures == ["attribution", "cmc"]
     assert found.results["counts"]["failed_images"] == 1
     assert found.report.read_text().count("image/jpeg") == 3 * 6
+
+
+def test_the_folder_gives_the_eigenfaces_back(run, tmp_path, undrawn):
+    found = run(replace(DESIGN, draws=1), report=Report(faces=True))
+    reopened = Run(found.folder).result
+    assert reopened.eigenfaces.shape == (3, 6, 16, 16)
+    assert reopened.save(tmp_path / "again").report.read_text() == found.report.read_text()
+
+    np.save(found.folder / "eigenfaces.npy", reopened.eigenfaces[::-1])
+    with pytest.raises(FaceageError, match="damaged"):
+        _ = Run(found.folder).result
+
+
+def test_subjects_who_train_every_draw_get_a_caution(run, manifest):
+    rows = pd.read_csv(manifest).drop(index=[1, 2])  # which leaves a subject of A with one image
+    rows.to_csv(path := manifest.with_name("single.csv"), index=False)
+    [caution] = run(replace(DESIGN, draws=1, training_subjects=70), path).result.cautions
+    assert caution.code == "fixed_trainers"
+    assert "of A train every draw" in caution.text
 
 
 def test_the_configs_give_the_papers_design():

@@ -1,4 +1,4 @@
-"""The pool, the draws, the ranks and the intervals of the own-race-bias experiment."""
+"""The pool, the draws and the ranks of the own-race-bias experiment."""
 
 from dataclasses import replace
 
@@ -11,9 +11,9 @@ from scipy import stats
 
 from faceage.errors import FaceageError
 from faceage.matchers.orb import Routing
+from faceage.matchers.pca import Subspace
 from faceage.own_race.design import OrbDesign, make_draws, select, shuffled, sizes
-from faceage.own_race.result import mean, rate, variance
-from faceage.own_race.searches import crossed_ranks
+from faceage.own_race.searches import CONDITIONS, crossed_rankings, quick_fit, rivals_ahead
 from scripts.orb_planted import cohort
 
 SMALL = OrbDesign(test_subjects=5, training_subjects=9, components=4, router=Routing(5, 3), draws=3)
@@ -25,8 +25,8 @@ IMAGES = cohort(0, subjects=60, groups="ABC")[0]
 def test_draws_keep_roles_apart_whatever_the_row_order(seed):
     images = IMAGES.sample(frac=0.6, random_state=seed)
     pool = select(images, SMALL).images
-    reversed_draws = make_draws(select(images[::-1], SMALL).images, SMALL, seed)
-    for draw, again in zip(make_draws(pool, SMALL, seed), reversed_draws, strict=True):
+    reversed_draws = make_draws(select(images[::-1], SMALL).images, SMALL, seed, 3)
+    for draw, again in zip(make_draws(pool, SMALL, seed, 3), reversed_draws, strict=True):
         assert all(np.array_equal(value, vars(again)[name]) for name, value in vars(draw).items())
         training, enrolled, probes = (
             pool.loc[rows.ravel()] for rows in (draw.training, draw.enrolled, draw.probes)
@@ -72,13 +72,17 @@ def test_a_design_that_cannot_work_is_refused(changes, message):
         select(IMAGES, OrbDesign(**changes))
 
 
+def rankings(distances, truth, predicted):
+    return crossed_rankings(rivals_ahead(distances)[None], truth, predicted[None])
+
+
 @settings(max_examples=25)
 @given(st.integers(0, 999), st.integers(2, 4))
 def test_ranks_agree_with_one_search_at_a_time(seed, groups):
     rng, truth = np.random.default_rng(seed), np.repeat(np.arange(groups), 3)
     distances = rng.integers(6, size=(groups + 2, len(truth), len(truth)))  # with many ties
     predicted = rng.integers(groups, size=len(truth))
-    for (space, gallery, routing), ranks in crossed_ranks(distances, truth, predicted).items():
+    for (space, gallery, routing), ranking in rankings(distances, truth, predicted).items():
         for probe, route in enumerate(truth if routing == "true" else predicted):
             searched = [n for n, g in enumerate(truth) if gallery == "pooled" or g == route]
             others = set(range(groups)) - {route}
@@ -89,21 +93,31 @@ def test_ranks_agree_with_one_search_at_a_time(seed, groups):
                 else np.inf
                 for s in spaces
             ]
-            assert sorted(ranks[probe]) == sorted(expected)
+            assert sorted(ranking.ranks[0, probe]) == sorted(expected)
 
 
-@pytest.mark.parametrize("draws", [1, 50])
-def test_repeating_the_same_subjects_does_not_narrow_an_interval(draws):
-    values = np.random.default_rng(0).integers(2, size=40).astype(float)
-    draw, subject = np.indices((draws, 40)).reshape(2, -1)
-    probes = pd.DataFrame({"draw": draw, "subject": subject})
-    student = stats.ttest_1samp(values, 0).confidence_interval()
-    wilson = stats.binomtest(int(values.sum()), 40).proportion_ci(method="wilson")
-    assert mean(values[subject], probes)[1:] == pytest.approx(tuple(student))
-    assert rate(values[subject], probes)[1:] == pytest.approx(tuple(wilson), abs=0.005)
+@settings(max_examples=10)
+@given(st.integers(0, 999), st.integers(2, 4), st.sampled_from(CONDITIONS))
+def test_a_rivals_effect_is_what_changes_without_their_image(seed, groups, condition):
+    rng, truth = np.random.default_rng(seed), np.repeat(np.arange(groups), 3)
+    distances = rng.random((groups + 2, len(truth), len(truth)))
+    predicted = rng.integers(groups, size=len(truth))
+    chosen = rng.random((1, len(truth))) < 0.7
+
+    def outcomes(distances):
+        ranking = rankings(distances, truth, predicted)[condition]
+        return ranking.hits(1, chosen), ranking.mean_ranks(chosen)
+
+    for rival in range(len(truth)):
+        removed = distances.copy()
+        removed[:, np.arange(len(truth)) != rival, rival] = np.inf
+        for whole, without in zip(outcomes(distances), outcomes(removed), strict=True):
+            change = whole.values[whole.counted] - without.values[whole.counted]
+            assert whole.rival_effects[0, rival] == pytest.approx(change.sum())
 
 
-def test_what_a_draw_shares_adds_to_the_variance():
-    luck = np.random.default_rng(0).standard_normal(20)
-    probes = pd.DataFrame({"draw": np.repeat(np.arange(20), 30), "subject": np.arange(600)})
-    assert variance(luck[probes["draw"]], probes) == pytest.approx(stats.sem(luck) ** 2, rel=1e-3)
+def test_the_quick_fit_gives_the_same_space():
+    pixels = cohort(0, subjects=10)[1]
+    quick, exact = quick_fit(pixels, 8), Subspace.fit(pixels, 8)
+    assert quick.variances == pytest.approx(exact.variances, rel=1e-4)
+    assert abs(quick.project(pixels)) == pytest.approx(abs(exact.project(pixels)), abs=1e-3)
