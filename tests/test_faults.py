@@ -20,6 +20,7 @@ from scripts.kill_test import results
 from tests import simulated
 
 WORDS = ["evaluate", "matcher=eigenfaces", "analysis.bootstrap=20", "out=run", "cache=cache"]
+WORDS += ["matcher.components=5", "loader.batch_size=4"]
 
 
 # The command, with its results saved after every batch, and stopped by a signal at its nth batch.
@@ -41,6 +42,12 @@ def recording(*arguments):
 predict.ExtractionModule._record = recording
 cli.main()
 """
+
+
+@pytest.fixture(scope="module")
+def cohort(cache):
+    """85 images, which make 22 batches."""
+    return faceage.Synthetic(12).load(cache)
 
 
 @pytest.fixture(scope="module")

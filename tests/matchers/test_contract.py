@@ -18,17 +18,29 @@ from faceage.matchers.contract import ImageMatcher
 from faceage.matchers.trainable import TrainableMatcher
 from faceage.quality.measures import Quality
 from faceage.scores.scorer import scorer
+from faceage.synthetic.source import Synthetic
 
 NAMES = sorted(path.stem for path in (CONFIGS / "matcher").glob("*.yaml"))
-LARGE = {"adaface", "dlib", "facenet"}  # each takes many seconds to embed the cohort
+LARGE = {"adaface", "dlib", "facenet"}  # each takes seconds to load and to run
 MATCHERS = [pytest.param(n, marks=pytest.mark.slow) if n in LARGE else n for n in NAMES]
 
 
 @pytest.fixture(scope="module", params=MATCHERS)
-def acquired(request, cohort, cache, tmp_path_factory):
-    overrides = [f"matcher={request.param}", "data=synthetic"]
-    if importlib.util.find_spec(name := f"tests.matchers.samples.{request.param}"):
-        overrides += importlib.import_module(name).overrides(tmp_path_factory.mktemp("sample"))
+def name(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def cohort(name, cohort, cache):
+    """The large networks learn nothing here, so they need only the 40 images that are compared."""
+    return Synthetic(8).load(cache) if name in LARGE else cohort
+
+
+@pytest.fixture(scope="module")
+def acquired(name, cohort, cache, tmp_path_factory):
+    overrides = [f"matcher={name}", "data=synthetic"]
+    if importlib.util.find_spec(sample := f"tests.matchers.samples.{name}"):
+        overrides += importlib.import_module(sample).overrides(tmp_path_factory.mktemp("sample"))
     matcher = arguments("embed", compose("embed", overrides))["matcher"]
     return acquire(Extractor(cohort, cache), matcher, Quality("none"), train_share=0.75, seed=0)
 
