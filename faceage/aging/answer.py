@@ -1,23 +1,19 @@
-"""The study's answer in plain sentences, and what a reader must know before quoting it."""
+"""The study's answer in plain sentences."""
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
-from faceage.aging.fits import HORIZON_YEARS, NOT_CONVERGED, TAIL
-from faceage.aging.models import Crossing, Period
-from faceage.errors import Caution
-from faceage.page.numbers import CI, interval, percent, plural, target, two_digits, years
-from faceage.scores.tail import FIRM
-from faceage.stats.bootstrap import Estimate
+from faceage.aging.cautions import is_off_target
+from faceage.aging.fits import HORIZON_YEARS
+from faceage.aging.groups import ADULT, LIFE_STAGE, UNKNOWN_AGE, has_children_and_adults
+from faceage.page.numbers import CI, count, interval, percent, plural, target, two_digits, years
+from faceage.stats.bootstrap import CONFIDENCE, Estimate
+from faceage.stats.curve import Crossing
 
 if TYPE_CHECKING:
     from faceage.aging.result import Study
-
-ADULT = 18
-FEW_SUBJECTS = 100  # with fewer, the bootstrap's intervals run narrow
-MISFIT = 2  # the ratio of observed to modeled FNMR, either way, that is worth a caution
 
 
 def headline(study: "Study") -> str:
@@ -26,44 +22,198 @@ def headline(study: "Study") -> str:
         if "B_T" in study.models:
             return _decay(study.models["B_T"].slope)
         return f"These scores show nothing about aging: {study.skipped_models['B_T']}."
-    start = f"At a false match rate of {target(study.fmr)}, {study.provenance.matcher.name}"
-    if not (period := study.reenrollment):
-        return f"{start} rejects {interval(*study.fnmr, percent, CI)} of genuine attempts."
-    limit = target(period.share)
-    if period.status == Crossing.BELOW:
-        (at_first,) = study.inputs.fit("B_T").fnmr(study.inputs.usable_points[0], np.zeros(1))
-        verdict = "may have no" if period.years.high > 0 else "has no"
-        return (
-            f"{start} {verdict} safe re-enrollment period: by the model it rejects "
-            f"{interval(*at_first, percent, CI)} of genuine attempts from the start, above the "
-            f"{limit} allowed."
+    point = study.inputs.usable_points[0]
+    start = f"At a false match rate of {target(point.fmr)}"
+    if is_off_target(point.fmr, point.achieved_fmr):
+        start = (
+            f"At the threshold given for a false match rate of {target(point.fmr)}, which here "
+            f"gives {percent(point.achieved_fmr.value)}"
         )
-    return f"{start} rejects under {limit} of genuine attempts for {_duration(period)}."
+    start += f", {study.provenance.matcher.name}"
+    if study.failures is None and study.provenance.failed:
+        start += ", its failures aside,"
+
+    if len(study.periods):
+        verdicts = [
+            _verdict(study, row) for _, row in main_rows(study.periods, point.fmr).iterrows()
+        ]
+    elif not has_children_and_adults(study.inputs.judged):
+        verdicts = [_share(study.operating_points.set_index("fmr").loc[point.fmr])]
+    elif len(study.groups):
+        stages = main_rows(study.groups.rename(columns={"attribute": "by"}), point.fmr)
+        verdicts = [_share(row) for _, row in stages.iterrows()]
+    else:
+        verdicts = ["was tried on too few children, and too few adults, for a figure of either"]
+    return f"{start} {'. It '.join(verdicts)}."
 
 
 def lead(study: "Study") -> str:
-    """What follows the headline: the slope, and the years that the paper's 99% band tolerates."""
+    """What follows the headline: the failures, the horizons, and what the data leave open."""
     if study.operating_points.empty:
-        return (
-            "Error rates and tolerated years need impostor scores or thresholds, and none were "
-            "given."
-        )
+        return "Error rates and years need impostor scores or thresholds, and none were given."
     if study.fmr is None:
         return ""
-    if not (model := study.models.get("B_T")):
-        reason = study.skipped_models["B_T"]
-        return f"Model B_T was not fitted, so there are no years to give: {reason}."
+    sentences = [_failures(study)]
+    if len(study.periods):
+        first = study.periods.iloc[0]
+        sentences += [_horizons(study, first), _first_to_fail(study), _precision(first)]
+    elif "lapse_years" not in study.genuine:
+        sentences.append(f"There are no years to give: {study.skipped_models['B_T']}.")
+    return " ".join(filter(None, sentences))
+
+
+def paper(study: "Study") -> str:
+    """Deb et al.'s own figures: the slope, and the years that the 99% band tolerates."""
+    model = study.models["B_T"]
+    if study.fmr is None:
+        return _decay(model.slope)
     tolerated = model.periods_at(study.fmr)[-1]
     start = f"{_decay(model.slope)} The band that holds 99% of the subjects' trends"
     if tolerated.status == Crossing.BELOW:
         return f"{start} reaches below the threshold from the start."
-    return f"{start} stays above the threshold for {_duration(tolerated)}."
+    extrapolated = tolerated.status in (Crossing.BEYOND, Crossing.NEVER)
+    return f"{start} stays above the threshold for {_duration(tolerated.years, extrapolated)}."
 
 
-def cautions(study: "Study") -> list[Caution]:
-    """Each way in which the scores or the models fall short."""
-    checks = (_about_models, _about_thresholds, _about_observed, _about_line, _about_subjects)
-    return [caution for check in checks for caution in check(study)]
+def main_rows(table: pd.DataFrame, fmr: float | None) -> pd.DataFrame:
+    """A table's rows for everyone, or for each life stage, at one FMR."""
+    return table[(table["fmr"] == fmr) & (table["by"].isna() | (table["by"] == LIFE_STAGE))]
+
+
+def same_group(table: pd.DataFrame, row: pd.Series) -> pd.DataFrame:
+    """A table's rows that have this row's FMR and group."""
+    names = ["fmr", "by", "group", "among"]
+    return table[
+        ((table[names] == row[names]) | (table[names].isna() & row[names].isna())).all(axis=1)
+    ]
+
+
+def group_name(by: object, group: object, among: object) -> str:
+    """A group in a few words, such as `Enrolled at 5-11` or `Gender: male, adults`."""
+    if pd.isna(by):
+        return "Everyone"
+    if by == LIFE_STAGE:
+        return str(group).capitalize()
+    name = f"Enrolled at {group}" if by == "enroll_age" else f"{by}: {group}"
+    is_implied = by == "enroll_age" and not _spans_adulthood(str(group))
+    return name if pd.isna(among) or is_implied else f"{name}, {among}"
+
+
+def period_text(period: Estimate, status: object) -> str:
+    """A re-enrollment period for a table's cell."""
+    value, low, high = period
+    if status == Crossing.BEYOND:
+        return f"at least {years(low)}" if low else "not known"
+    if status == Crossing.BEFORE:
+        return f"at most {years(high)}" if np.isfinite(high) else "not known"
+    if np.isinf(high):
+        return f"{years(value)} ({years(low)} or more)"
+    return interval(*period, years)
+
+
+def _spans_adulthood(band: str) -> bool:
+    youngest, _, oldest = band.rstrip("+").partition("-")
+    return int(youngest) < ADULT <= float(oldest or np.inf)
+
+
+def _attempts(row: pd.Series) -> str:
+    """Whose attempts a row of everyone or of a life stage counts."""
+    if pd.isna(row.get("group")):
+        return "genuine attempts"
+    whom = "those of unknown age" if row["group"] == UNKNOWN_AGE else row["group"]
+    return f"genuine attempts by {whom}"
+
+
+def _share(row: pd.Series) -> str:
+    return (
+        f"rejects {interval(*Estimate.from_row(row, 'rejected'), percent, CI)} of {_attempts(row)}"
+    )
+
+
+def _verdict(study: "Study", row: pd.Series) -> str:
+    """What the matcher does to everyone or to a life stage, as a predicate."""
+    period, limit = Estimate(*row[["years", "low", "high"]]), target(row["max_fnmr"])
+    under = f"rejects under {limit} of {_attempts(row)}"
+    if row["status"] == Crossing.WITHIN:
+        return f"{under} for {_duration(period)}"
+    if row["status"] == Crossing.BEYOND:
+        if period.low:
+            return f"{under} for at least {years(period.low)} years after enrollment"
+        return (
+            f"seems to reject under {limit} of {_attempts(row)}, but the data are too few to be "
+            "sure of any period"
+        )
+    at_first = Estimate(*same_group(study.curves, row).iloc[0][["rejected", "low", "high"]])
+    rejected = f"{interval(*at_first, percent, CI)} of {_attempts(row)}"
+    if row["status"] == Crossing.BEFORE:
+        return (
+            f"already rejects {rejected} after {years(row['first_lapse'])} years, where the data "
+            f"begin, above the {limit} allowed"
+        )
+    verdict = "may have no" if period.high > 0 else "has no"
+    return (
+        f"{verdict} safe re-enrollment period: it rejects {rejected} from the start, above the "
+        f"{limit} allowed"
+    )
+
+
+def _failures(study: "Study") -> str:
+    if study.failures is None:
+        return ""
+    attempts = plural(len(study.inputs.judged), "genuine attempt")
+    if not study.failures:
+        return f"All {attempts} have a score."
+    counted = "counts as a rejection" if study.failures == 1 else "count as rejections"
+    return f"Of {attempts}, {study.failures:,} failed to give a score, and {counted}."
+
+
+def _horizons(study: "Study", first: pd.Series) -> str:
+    if (
+        study.horizons.empty
+        or (rows := same_group(study.horizons, first).dropna(subset="rejected")).empty
+    ):
+        return ""
+    whom = "" if pd.isna(first["group"]) else f" for {first['group']}"
+    rates = [
+        f"{interval(row.rejected, row.low, row.high, percent)} after {row.years:g} years"
+        for row in rows.itertuples()
+    ]
+    return f"The share rejected{whom} is {_listed(rates)}."
+
+
+def _first_to_fail(study: "Study") -> str:
+    """The group with the shortest period, of those that surely fare worse than the rest."""
+    if study.groups.empty:
+        return ""
+    rows = study.groups[(study.groups["fmr"] == study.fmr) & study.groups["p"].notna()]
+    worse = (rows["difference"] > 0) & (rows["p"] * len(rows) < 1 - CONFIDENCE)  # Bonferroni
+    rows = rows[worse & (rows["attribute"] != LIFE_STAGE)].dropna(subset="reenrollment")
+    if rows.empty:
+        return ""
+    row = rows.sort_values(["reenrollment", "difference"], ascending=[True, False]).iloc[0]
+    name = group_name(row["attribute"], row["group"], row["among"])
+    period = period_text(Estimate.from_row(row, "reenrollment"), row["reenrollment_status"])
+    return (
+        f'Of the groups that fare worse than the rest, "{name}" has the shortest period: '
+        f"{period} years."
+    )
+
+
+def _precision(first: pd.Series) -> str:
+    if first["status"] == Crossing.BEYOND:
+        covered = years(first["last_lapse"])
+        return f"The limit is not reached in the {covered} years that the data cover."
+    if np.isnan(first["subjects_needed"]):
+        return ""
+    whom = "subjects" if pd.isna(first["group"]) else first["group"]
+    return (
+        f"About {count(first['subjects_needed'])} {whom} like these {first['subjects']:,} would "
+        "narrow the period to a year either way."
+    )
+
+
+def _listed(items: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
 
 
 def _decay(slope: Estimate) -> str:
@@ -76,117 +226,14 @@ def _decay(slope: Estimate) -> str:
     return f"Genuine scores {change} standard deviations a year."
 
 
-def _duration(period: Period) -> str:
-    value, low, high = period.years
+def _duration(period: Estimate, extrapolated: bool = False) -> str:
+    value, low, high = period
     span = f"{years(value)} years" if np.isfinite(value) else f"over {HORIZON_YEARS} years"
     notes = []
     if np.isfinite(high):
         notes.append(f"{CI}{years(low)} to {years(high)}")
     elif np.isfinite(low):
         notes.append(f"{CI}from {years(low)} years up")
-    if period.status in (Crossing.BEYOND, Crossing.NEVER):
+    if extrapolated:
         notes.append("extrapolated")
     return f"{span} after enrollment" + (f" ({'; '.join(notes)})" if notes else "")
-
-
-def _about_models(study: "Study") -> Iterator[Caution]:
-    """Each model that the user asked for and did not get, and each whose fit failed."""
-    settings = study.inputs.settings
-    for name, reason in study.skipped_models.items():
-        asked = name in settings.models or (name == "Q_T" and settings.quality_random_effects)
-        if asked or reason == NOT_CONVERGED:
-            yield Caution("model_not_fitted", f"Model {name} was not fitted: {reason}.")
-
-
-def _about_thresholds(study: "Study") -> Iterator[Caution]:
-    inputs, impostors = study.inputs, study.inputs.impostors
-    for point in inputs.points:
-        if impostors and not point.exists:
-            yield Caution(
-                "no_threshold",
-                f"There is no threshold for FMR {target(point.fmr)}: {impostors.pairs:,} impostor "
-                "pairs are too few, or tie too often, to set one.",
-            )
-        elif impostors and point.rough:
-            paired = "images" if impostors.subjects is None else "subjects"
-            yield Caution(
-                "rough_threshold",
-                f"The threshold for FMR {target(point.fmr)} is rough: its false matches come from "
-                f"fewer than {FIRM} pairs of {paired}.",
-            )
-    if inputs.usable_points and not len(inputs.usable_points[0].replicates):
-        cause = "There is no bootstrap"
-        if inputs.settings.bootstrap:
-            cause = "The impostors' subjects are not known"
-        yield Caution("fixed_threshold", f"{cause}, so intervals take the thresholds as exact.")
-
-
-def _about_observed(study: "Study") -> Iterator[Caution]:
-    """Where the observed FNMR contradicts the re-enrollment period, or else the model's curve."""
-    if not (period := study.reenrollment):
-        return
-    bins, limit = study.fnmr_by_lapse[study.fnmr_by_lapse["fmr"] == study.fmr], period.share
-    observed, modeled = bins["fnmr"], bins["model_fnmr"]
-    early = (bins["lapse_to"] <= period.years.value) & (bins["fnmr_low"] > limit)
-    late = (bins["lapse_from"] >= period.years.value) & (bins["fnmr_high"] < limit)
-    above = (bins["fnmr_low"] > modeled) & (observed > MISFIT * modeled) & (observed > limit / 2)
-    below = (bins["fnmr_high"] < modeled) & (observed < modeled / MISFIT) & (modeled > limit / 2)
-    for disagrees, meaning in (
-        (early, " The re-enrollment period is too long."),
-        (late, " The re-enrollment period may be too short."),
-        (above | below, ""),
-    ):
-        if disagrees.any():
-            row = bins[disagrees].iloc[0]
-            observed = interval(*Estimate.from_row(row, "fnmr"), percent)
-            yield Caution(
-                "observed_disagrees",
-                f"The observed FNMR disagrees with the model: at {row['lapse_from']:g} to "
-                f"{row['lapse_to']:g} years it is {observed}, "
-                f"and the model gives {percent(row['model_fnmr'])}.{meaning}",
-            )
-            return
-
-
-def _about_line(study: "Study") -> Iterator[Caution]:
-    if not (checks := study.diagnostics):
-        return
-    model, longest = study.models["B_T"], study.genuine["lapse_years"].max()
-    if any(period.years.value > longest for period in (*model.tolerated, *model.reenrollment)):
-        text = f"The longest lapse observed is {years(longest)} years. Later ones are extrapolated."
-        yield Caution("extrapolated", text)
-    if checks.bends:
-        yield Caution(
-            "curved_trend",
-            "A straight line fits badly: adding a term in lapse squared moves the mean by up to "
-            f"{two_digits(checks.bend_sd)} standard deviations. Consider a curved model.",
-        )
-    if checks.tail_misfits:
-        yield Caution(
-            "tail_misfit",
-            f"The normal tails fit badly: {interval(*checks.low_tail, percent)} of scores lie "
-            f"below the line that the model puts {target(TAIL)} under.",
-        )
-    if model.singular:
-        yield Caution(
-            "singular_fit",
-            "The fit is on a boundary: a variance between subjects is zero, or their intercepts "
-            "and slopes are perfectly correlated. The band's shape is poorly determined.",
-        )
-    if model.slope.low > 0:
-        text = "Scores rise with time. If they are distances, run again with distance=true."
-        yield Caution("rising_scores", text)
-
-
-def _about_subjects(study: "Study") -> Iterator[Caution]:
-    genuine, subjects = study.genuine, study.genuine["subject"]
-    if "enroll_age" in genuine and (young := subjects[genuine["enroll_age"] < ADULT].nunique()):
-        yield Caution(
-            "children",
-            f"Children are among the subjects: {plural(young, 'subject')} enrolled before age "
-            f"{ADULT}. Growth changes a face faster than aging does, so these figures do not "
-            "describe adults.",
-        )
-    if study.models and (count := subjects.nunique()) < FEW_SUBJECTS:
-        text = f"With only {count} subjects, the intervals are likely somewhat too narrow."
-        yield Caution("few_subjects", text)

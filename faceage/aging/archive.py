@@ -1,7 +1,7 @@
 """How a study is stored in its run folder, and read back. Every key here is part of the format."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,15 +11,17 @@ import pandas as pd
 from numpy.lib.npyio import NpzFile
 
 from faceage.aging.fits import Diagnostics
+from faceage.aging.groups import labeled
 from faceage.aging.inputs import Analysis, ExactThresholds, Inputs, Provenance
-from faceage.aging.models import Model, number, with_unbounded_years
+from faceage.aging.models import Model, as_model_period, number, with_unbounded_years
 from faceage.aging.rates import Identification, det_curve
-from faceage.datasets.dataset import GROUPS
+from faceage.errors import FaceageError
 from faceage.matchers.contract import Card
 from faceage.results import Record, Run, frame, read_cautions, record_cautions
 from faceage.scores.impostors import Impostors
 from faceage.scores.tail import ScoreCounts, SubjectCounts, Tail
 from faceage.stats.bootstrap import Estimate
+from faceage.stats.formulas import is_allowed
 from faceage.storage.atomic import require_unchanged
 
 if TYPE_CHECKING:
@@ -39,6 +41,9 @@ def record(study: "Study") -> Record:
     checks, search = study.diagnostics, study.identification
     return {
         "headline": study.headline,
+        "reenrollment": study.periods,
+        "horizons": study.horizons,
+        "rejections_by_lapse": study.rejections_by_lapse,
         **record_cautions(study.cautions),
         "notes": [caution.text for caution in origin.cautions],
         "data": origin.data,
@@ -51,6 +56,7 @@ def record(study: "Study") -> Record:
             "failed_images": sum(origin.failed.values()),
             "subjects": genuine["subject"].nunique(),
             "genuine": len(genuine),
+            "failures": study.failures,
             "impostor": impostors.pairs if impostors else 0,
         },
         "failed": origin.failed,
@@ -83,9 +89,18 @@ def read(kind: "type[Study]", run: Run) -> "Study":
     """The study in a run folder. Its figures are those stored, and not computed anew."""
     results, inputs = run.results, _read_inputs(run)
     tables = {name: frame(results[name]) for name in TABLES}
+    if "reenrollment" not in results:  # release 0.1.0 had only the mixed models' periods
+        tables["groups"] = as_model_period(tables["groups"])
+        for name in ("groups", "disparities"):
+            tables[name] = tables[name].assign(among=np.nan) if len(tables[name]) else tables[name]
     tables["groups"] = with_unbounded_years(tables["groups"], inputs.settings.bootstrap > 0)
+    for name in ("groups", "disparities", "horizons", "rejections_by_lapse"):
+        tables[name] = labeled(tables[name] if name in tables else frame(results.get(name)))
+    curves = _listing(run, "rejection_curves")
     return kind(
         inputs=inputs,
+        periods=read_periods(results.get("reenrollment")),
+        curves=pd.DataFrame() if curves is None else labeled(curves),
         provenance=_read_provenance(run),
         headline=results["headline"],
         cautions=read_cautions(results),
@@ -100,6 +115,38 @@ def read(kind: "type[Study]", run: Run) -> "Study":
         identification=results["identification"] and _read_search(results["identification"]),
         **tables,
     )
+
+
+def read_periods(entries: list[Record] | None) -> pd.DataFrame:
+    """The entries of `reenrollment` as a table. A null high end is an unbounded one."""
+    return labeled(frame(entries)).fillna({"high": np.inf})
+
+
+def settings_over(run: Run, given: Analysis) -> Analysis:
+    """A saved run's settings, with those that were passed to `given` in their place."""
+    values = _known_settings(run) | {name: getattr(given, name) for name in given.given()}
+    if given.models:
+        values["models"] = _known_settings(run).get("models", {}) | given.models
+    try:
+        return Analysis(**values)
+    except FaceageError as error:
+        raise FaceageError(
+            f"The saved run's settings cannot be used. {error} Give that key here to overrule "
+            "it, or analysis.models={} to leave out the run's own models."
+        ) from error
+
+
+def read_settings(run: Run) -> Analysis:
+    """A saved run's settings, without any formula that is no longer evaluated."""
+    values = _known_settings(run)
+    formulas = {name: text for name, text in values.get("models", {}).items() if is_allowed(text)}
+    values["models"] = formulas
+    return Analysis(**values)
+
+
+def _known_settings(run: Run) -> Record:
+    saved = run.config["analysis"] or {}
+    return {field.name: saved[field.name] for field in fields(Analysis) if field.name in saved}
 
 
 def _read_det(run: Run, inputs: Inputs) -> pd.DataFrame:
@@ -139,7 +186,7 @@ def _read_provenance(run: Run) -> Provenance:
         synthetic=results["synthetic"],
         names_subjects=results.get("names_subjects", not anonymous),
         images=counts["images"],
-        image_table=run.table("images") if (run.folder / "images.parquet").exists() else None,
+        image_table=_stored(run, "images"),
         statistics=None if statistics is None else statistics.set_index("statistic")["value"],
         selection=frame(results["selection"]),
         failed=results.get("failed", failed),
@@ -154,20 +201,23 @@ def write_inputs(inputs: Inputs, folder: Path) -> None:
     """Store the scores, and enough of the impostors to compare the study or analyze it again."""
     inputs.genuine.to_parquet(folder / "genuine.parquet", index=False)
     if inputs.attempts is not None:
-        needed = inputs.attempts.columns.intersection(["subject", "lapse_years", *GROUPS, "failed"])
-        inputs.attempts[needed].to_parquet(folder / "attempts.parquet", index=False)
+        failures = inputs.attempts[inputs.attempts["score"].isna()]
+        failures.to_parquet(folder / "failures.parquet", index=False)
+    if inputs.acquisitions is not None:
+        inputs.acquisitions.to_parquet(folder / "acquisitions.parquet", index=False)
     if not (impostors := inputs.impostors):
         return
     exact = inputs.exact_thresholds()
     own = [point.threshold for point in inputs.usable_points]
-    arrays = _tail_arrays(impostors.tail, own, "")
+    landmarks = [score for point in inputs.points if point.drift for score in point.drift.landmarks]
+    arrays = _tail_arrays(impostors.tail, own + landmarks, "")
     arrays |= _arrays(impostors.sample.thinned(MOST_SCORES), COUNTS_KEYS, "sample")
     arrays |= _arrays(exact.counts, COUNTS_KEYS, "exact") | {"exact_fmrs": exact.fmrs}
     if impostors.subjects is not None:
         arrays["subjects"] = impostors.subjects.to_numpy(str)
         arrays["groups"] = np.array(list(impostors.groups), str)
     for place, tail in enumerate(impostors.groups.values()):
-        arrays |= _tail_arrays(tail, list(exact.counts.scores), f"group{place}.")
+        arrays |= _tail_arrays(tail, [*own, *exact.counts.scores], f"group{place}.")
     np.savez_compressed(folder / IMPOSTORS, **arrays)
 
 
@@ -175,15 +225,20 @@ def _read_inputs(run: Run) -> Inputs:
     genuine = run.table("genuine")
     if len(genuine[["subject", "score"]]) != run.results["counts"]["genuine"]:
         raise ValueError("genuine.parquet and results.json disagree")
+    attempts, has_impostors = None, run.results["counts"]["impostor"]
+    if (failures := _stored(run, "failures")) is not None:
+        attempts = pd.concat([genuine, failures], ignore_index=True) if len(failures) else genuine
+    given = [p for p in run.results["operating_points"] if p.get("given", not has_impostors)]
     inputs = Inputs(
         genuine,
-        settings=Analysis.read(run.config["analysis"]),
+        thresholds={point["fmr"]: point["threshold"] for point in given},
+        settings=read_settings(run),
         seed=run.config["seed"],
-        attempts=run.table("attempts") if (run.folder / "attempts.parquet").exists() else None,
+        attempts=attempts,
+        acquisitions=_stored(run, "acquisitions"),
     )
-    if not run.results["counts"]["impostor"]:
-        points = run.results["operating_points"]
-        return replace(inputs, thresholds={point["fmr"]: point["threshold"] for point in points})
+    if not has_impostors:
+        return inputs
 
     require_unchanged(run.folder, IMPOSTORS)
     with np.load(run.folder / IMPOSTORS) as file:
@@ -198,6 +253,10 @@ def _read_inputs(run: Run) -> Inputs:
         else:  # release 0.1.0 did not list them
             exact = ExactThresholds.of(tail.tally, inputs.settings.fmr, is_thinned=True)
     return replace(inputs, impostors=Impostors(tail, groups, sample, subjects), exact=exact)
+
+
+def _stored(run: Run, name: str) -> pd.DataFrame | None:
+    return run.table(name) if (run.folder / f"{name}.parquet").exists() else None
 
 
 def _listing(run: Run, name: str) -> pd.DataFrame | None:

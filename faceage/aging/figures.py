@@ -6,19 +6,94 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import BoundaryNorm, ListedColormap
 from matplotlib.ticker import MaxNLocator
 from scipy.special import ndtri
 
+from faceage.aging.answer import group_name, main_rows, same_group
 from faceage.aging.fits import Fit, own_trends
-from faceage.aging.models import Crossing
 from faceage.aging.rates import Identification
 from faceage.page import style
 from faceage.page.numbers import percent, target, years
+from faceage.stats.curve import Crossing
 
 if TYPE_CHECKING:
     from faceage.aging.result import Study
 
 MOST_DOTS, MOST_BARS = 4000, 60
+HEAT = [
+    "#7db8dc",
+    "#b3d5ea",
+    "#e1eef6",
+    "#fde3bb",
+    "#f9b86b",
+    "#e98632",
+    "#c25a12",
+]  # 3 are allowed
+
+
+def rejections(study: "Study", panels: list[Axes]) -> None:
+    """The rejection curve of everyone or of each life stage, with the observed shares."""
+    (panel,), limit = panels, study.inputs.settings.max_fnmr
+    periods = main_rows(study.periods, study.fmr)
+    for (_, period), look in zip(
+        periods.iterrows(), style.series_styles(len(periods)), strict=True
+    ):
+        name = "" if pd.isna(period["by"]) else f"{period['group'].capitalize()}, "
+        curve, bins = (same_group(t, period) for t in (study.curves, study.rejections_by_lapse))
+        style.with_band(panel, curve, **look | {"label": f"{name}curve".capitalize()})
+        label = f"{name}observed".capitalize()
+        style.with_intervals(
+            panel, bins["lapse_mean"], bins, "rejected", color=look["color"], label=label
+        )
+    panel.axhline(limit, color=style.RED, ls="--", lw=1.2, label=f"Allowed, {target(limit)}")
+    panel.set(
+        xlabel=style.LAPSE, ylabel=f"Rejected at FMR {target(study.fmr or 0)}", xlim=0, ylim=0
+    )
+    style.as_percent(panel.yaxis)
+    for crossing in periods["years"][periods["status"] == Crossing.WITHIN]:
+        _mark(panel, crossing, limit, rise=30)
+
+
+def age_by_lapse(study: "Study", bands: pd.DataFrame, panels: list[Axes]) -> None:
+    """A strip for each age band, colored by its share rejected, with its period marked."""
+    (panel,), limit = panels, study.inputs.settings.max_fnmr
+    over = limit * (1 / limit) ** np.array([1 / 4, 2 / 4, 3 / 4])
+    steps = [0, limit / 5, limit / 2, limit, *(float(f"{share:.1g}") for share in over), 1]
+    steps = sorted({*steps[:4], *(share for share in steps if share > limit)})
+    colors, scale = (
+        ListedColormap(HEAT[: len(steps) - 1]),
+        BoundaryNorm(steps, len(steps) - 1, clip=True),
+    )
+    for row, (_, band) in enumerate(bands.iterrows()):
+        curve = same_group(study.curves, band)
+        edges = np.linspace(
+            band["first_lapse"], max(band["last_lapse"], band["first_lapse"] + 0.2), 400
+        )
+        shares = np.interp(edges[1:], curve["years"], curve["rejected"])[None]
+        strip = panel.pcolormesh(
+            edges, [row - 0.42, row + 0.42], shares, cmap=colors, norm=scale, rasterized=True
+        )
+        low, high = band["low"], min(band["high"], band["last_lapse"])
+        if np.isfinite(band["years"]):
+            panel.plot([low, high], [row, row], color=style.INK, lw=1.4)
+            panel.plot(
+                band["years"], row, "D", color=style.INK, markeredgecolor="white", clip_on=False
+            )
+        elif band["status"] == Crossing.BEYOND:
+            panel.plot([low, high], [row, row], color=style.INK, lw=1.4)
+            panel.plot(low, row, "|", color=style.INK, markersize=9, clip_on=False)
+        if np.isinf(band["high"]):
+            panel.plot(high, row, ">", color=style.INK, clip_on=False)
+    names = [
+        group_name(*band).removeprefix("Enrolled at ")
+        for band in bands[["by", "group", "among"]].to_numpy()
+    ]
+    panel.set_yticks(range(len(bands)), names)
+    panel.set(xlabel=style.LAPSE, ylabel="Age at enrollment", xlim=(0, 1.02 * panel.get_xlim()[1]))
+    panel.grid(False, axis="y")
+    label = f"Rejected at FMR {target(study.fmr or 0)}"
+    style.as_percent(panel.figure.colorbar(strip, ax=panel, label=label, ticks=steps).ax.yaxis)
 
 
 def marked_crossing(study: "Study", name: str) -> float | None:
@@ -55,8 +130,8 @@ def band(study: "Study", name: str, panels: list[Axes]) -> None:
 def fnmr(study: "Study", panels: list[Axes]) -> None:
     """The observed FNMR by lapse, beside model B_T's."""
     (panel,), point, limit = panels, study.inputs.usable_points[0], study.inputs.settings.max_fnmr
-    if period := study.reenrollment:
-        fit = study.inputs.fit("B_T")
+    if "B_T" in study.models:
+        fit, period = study.inputs.fit("B_T"), study.models["B_T"].periods_at(point.fmr)[0]
         lapses = np.linspace(0, fit.longest_lapse, 100)
         curve, low, high = np.transpose(fit.fnmr(point, lapses))
         panel.plot(lapses, curve, color=style.BLUE, lw=2, label="Model B_T")
@@ -103,7 +178,8 @@ def identification(search: Identification, panels: list[Axes]) -> None:
 def cohort(genuine: pd.DataFrame, panels: list[Axes]) -> None:
     """How many images each subject has, and how long each was followed."""
     (sizes, spans), by_subject = panels, genuine.groupby("subject")
-    images, span = by_subject.size() + 1, by_subject["lapse_years"].max()
+    probes = by_subject["probe_path"].nunique() if "probe_path" in genuine else by_subject.size()
+    images, span = probes + 1, by_subject["lapse_years"].max()
     shares = np.full(len(images), 1 / len(images))
     width = 1 + (images.max() - images.min()) // MOST_BARS
     image_edges = np.arange(images.min(), images.max() + width + 1, width) - 0.5

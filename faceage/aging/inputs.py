@@ -2,25 +2,27 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import Field
+from pydantic import Field, NonNegativeInt
 
 from faceage.aging.fits import RANDOM, RANDOM_WITH_QUALITY, Fit
-from faceage.errors import Caution, FaceageError, require
+from faceage.aging.groups import USUAL_GROUPS, Group, column_for, groups_of, require_columns
+from faceage.datasets.dataset import GROUPS
+from faceage.errors import Caution, require
 from faceage.matchers.contract import Card
-from faceage.results import Record
 from faceage.scores.impostors import Impostors
 from faceage.scores.tail import ScoreCounts, allowed
 from faceage.settings import Rate, settings
 from faceage.stats.bootstrap import Resamples
+from faceage.stats.decisions import Decisions
 from faceage.stats.design import variables
-from faceage.stats.formulas import is_allowed, parse
-from faceage.stats.rates import OperatingPoint, operating_point
+from faceage.stats.formulas import parse
+from faceage.stats.rates import Drift, OperatingPoint, given_point, operating_point
 
 FORMULAS = {
     "B_T": "lapse",
@@ -52,6 +54,9 @@ class Analysis(_RemembersGiven):
         models: More mixed models, each as NAME: FORMULA.
         quality_random_effects: Give Q_T the random effects of Deb et al.'s Equation 4.
         identification: Search each probe against the gallery of enrollment images.
+        horizons: The lapses, in years, at which the share rejected is tabled.
+        groups: The columns to break the answer down by.
+        age_bands: The youngest age of each band, for `enroll_age` among the groups.
 
     Example:
         >>> curved = faceage.Analysis(bootstrap=0, models={"curved": "lapse + I(lapse**2)"})
@@ -67,6 +72,11 @@ class Analysis(_RemembersGiven):
     models: dict[str, str] = field(default_factory=dict)
     quality_random_effects: bool = False
     identification: bool = True
+    horizons: list[Annotated[float, Field(ge=0, le=150)]] = field(
+        default_factory=lambda: [5, 10, 15]
+    )
+    groups: list[str] = field(default_factory=USUAL_GROUPS.copy)
+    age_bands: list[NonNegativeInt] = field(default_factory=lambda: [0, 5, 12, 18, 30, 50])
 
     def __post_init__(self) -> None:
         require(
@@ -76,34 +86,24 @@ class Analysis(_RemembersGiven):
             "analysis.fmr must list different rates between 0 and 1: 0.1% is written 0.001.",
         )
         require(self.bootstrap != 1, "analysis.bootstrap must be at least 2, or 0 for none.")
+        for key in ("horizons", "groups", "age_bands"):
+            values = getattr(self, key)
+            require(len(set(values)) == len(values), f"analysis.{key} lists a value twice.")
         for name, formula in self.models.items():
             parse(formula)
             require(name not in FORMULAS, f"analysis.models.{name} is built in. Use another name.")
             require(name.isidentifier(), f"A model's name is letters, digits and _, not {name!r}.")
 
-    @classmethod
-    def read(cls, saved: Record) -> "Analysis":
-        """A saved run's settings, without any formula that is no longer evaluated."""
-        formulas = saved.get("models", {}).items()
-        return cls().over(saved | {"models": {name: f for name, f in formulas if is_allowed(f)}})
-
     def given(self) -> list[str]:
         """The names of the settings that were passed, and not left at their defaults."""
         return vars(self)["_given"]
 
-    def over(self, saved: Record) -> "Analysis":
+    def over(self, saved: "Analysis") -> "Analysis":
         """A saved run's settings, with those that were passed here in their place."""
-        values = {field.name: saved[field.name] for field in fields(self) if field.name in saved}
-        values |= {name: getattr(self, name) for name in self.given()}
+        changes = {name: getattr(self, name) for name in self.given()}
         if self.models:
-            values["models"] = saved["models"] | self.models
-        try:
-            return Analysis(**values)
-        except FaceageError as error:
-            raise FaceageError(
-                f"The saved run's settings cannot be used. {error} Give that key here to overrule "
-                "it, or analysis.models={} to leave out the run's own models."
-            ) from error
+            changes["models"] = saved.models | self.models
+        return replace(saved, **changes)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -158,8 +158,9 @@ class Inputs:
     Args:
         genuine: The genuine-score table.
         impostors: The impostor scores, if there are any.
-        thresholds: Or else a given threshold for each FMR, if there are any.
-        attempts: `subject`, `failed`, the lapse and the groups of everything that was tried.
+        thresholds: A given threshold for each FMR. Without any, the impostors set them.
+        attempts: The genuine table with the failures too, whose score is NaN, if those are known.
+        acquisitions: `subject`, `failed`, the lapse and the groups of each image that was tried.
         subjects: Those to resample, if more than have scores here.
         exact: If the impostors are those of an earlier study, the FMRs that they serve.
     """
@@ -170,9 +171,11 @@ class Inputs:
     settings: Analysis = field(default_factory=Analysis)
     seed: int = 0
     attempts: pd.DataFrame | None = None
+    acquisitions: pd.DataFrame | None = None
     subjects: pd.Index | None = None
     exact: ExactThresholds | None = None
     _fits: dict[str, Fit] = field(default_factory=dict, init=False)
+    _decisions: dict[float, Decisions] = field(default_factory=dict, init=False)
 
     def everyone(self) -> pd.Index:
         """The subjects who have a genuine or an impostor score."""
@@ -209,16 +212,39 @@ class Inputs:
     @cached_property
     def points(self) -> list[OperatingPoint]:
         """The operating point for each FMR."""
-        if self.impostors:
-            return [
-                operating_point(fmr, self.impostors, self.resamples) for fmr in self.settings.fmr
-            ]
-        return [OperatingPoint(fmr, threshold) for fmr, threshold in self.thresholds.items()]
+        if self.thresholds or not self.impostors:
+            return [given_point(fmr, t, self.impostors) for fmr, t in self.thresholds.items()]
+        return [operating_point(fmr, self.impostors, self.resamples) for fmr in self.settings.fmr]
 
     @property
     def usable_points(self) -> list[OperatingPoint]:
         """The operating points that have a threshold. The first leads the report."""
         return [point for point in self.points if point.exists]
+
+    @cached_property
+    def judged(self) -> pd.DataFrame:
+        """The attempts as the answer counts them."""
+        return judged(self.genuine if self.attempts is None else self.attempts, self.settings)
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        """Those that have figures, with their rows of `judged`. The first gives the headline."""
+        return groups_of(self.judged, self.settings, self.settings.min_group)
+
+    def decisions(self, point: OperatingPoint) -> Decisions:
+        """What a threshold decides in each row of `judged`."""
+        if point.fmr not in self._decisions:
+            attempts, drift = self.judged, point.drift or Drift.none(point.threshold)
+            subjects = self.resamples.subjects.union(attempts["subject"].unique())
+            self._decisions[point.fmr] = Decisions(
+                subject=subjects.get_indexer(attempts["subject"]),
+                lapse=attempts.reindex(columns=["lapse_years"]).to_numpy(float)[:, 0],
+                rejected=~(attempts["score"] >= point.threshold).to_numpy(),
+                rejected_nearby=~(attempts["score"] >= drift.nearby).to_numpy(),
+                drift=drift.influence.reindex(subjects, fill_value=0).to_numpy(),
+                other_drift=drift.other_variance,
+            )
+        return self._decisions[point.fmr]
 
     def fit(self, name: str) -> Fit:
         """The mixed model of this name. Raises `FaceageError` with the reason if there is none."""
@@ -228,6 +254,9 @@ class Inputs:
             "data.columns.lapse_years)",
         )
         formulas = FORMULAS | self.settings.models
+        varying = [g for g in GROUPS if g in self.genuine and self.genuine[g].nunique() > 1]
+        if len(varying) == 1:
+            formulas["C_GR"] = f"lapse * {varying[0]}"
         require(name in formulas, f"The formula of model {name} is not one that faceage evaluates.")
         if name not in self._fits:
             with_quality = name == "Q_T" and self.settings.quality_random_effects
@@ -239,3 +268,35 @@ class Inputs:
                 min_group=self.settings.min_group,
             )
         return self._fits[name]
+
+
+def judged(attempts: pd.DataFrame, settings: Analysis) -> pd.DataFrame:
+    """The columns that the answer reads, in a fixed order, with every failure given a place.
+
+    A vendor may leave a failure's row half empty. It then takes its subject's age and groups, and
+    failures with no lapse are spread evenly over the lapses of the other attempts.
+    """
+    require_columns(settings.groups, attempts.columns)
+    described = {column_for(name, attempts.columns) for name in ("enroll_age", *settings.groups)}
+    wanted = ["subject", "lapse_years", "score", *sorted(name for name in described if name)]
+    table = attempts[attempts.columns.intersection(wanted)].reset_index(drop=True)
+    failed = table["score"].isna()
+    for name in table.columns.difference(["subject", "lapse_years", "score"]):
+        if (blank := failed & table[name].isna()).any():
+            own = table.groupby("subject")[name]
+            table[name] = table[name].mask(
+                blank & (own.transform("nunique") == 1), own.transform("first")
+            )
+    if "lapse_years" not in table:
+        return table.sort_values("subject", kind="stable", ignore_index=True)
+    if (undated := table["lapse_years"].isna()).any():
+        shares = (np.arange(undated.sum()) + 0.5) / undated.sum()
+        table.loc[undated, "lapse_years"] = table["lapse_years"].quantile(shares).to_numpy()
+    return table.sort_values(["subject", "lapse_years"], ignore_index=True)
+
+
+def scored(attempts: pd.DataFrame) -> pd.DataFrame:
+    """The genuine table: the attempts that have a score."""
+    genuine = attempts.dropna(subset="score", ignore_index=True)
+    counts = genuine.columns.intersection(["rank", "gallery"])  # which a failure's NaN made floats
+    return genuine.astype({name: int for name in counts if (genuine[name] % 1 == 0).all()})

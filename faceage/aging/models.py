@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from enum import StrEnum
 from functools import partial
 
 import numpy as np
@@ -13,33 +12,25 @@ from faceage.aging.fits import Fit
 from faceage.aging.inputs import COVERAGES, Inputs
 from faceage.results import Record
 from faceage.stats.bootstrap import Estimate, estimate
+from faceage.stats.curve import Crossing
 from faceage.stats.mixed import Fits
 
 PARTS = ["fixed", "variance"]
-
-
-class Crossing(StrEnum):
-    """How a number of years stands to the data."""
-
-    WITHIN = "within_observed"
-    BELOW = "below_at_enrollment"
-    BEYOND = "beyond_observed"
-    NEVER = "never"  # not within `HORIZON_YEARS`
-    NO_THRESHOLD = "no_threshold"
+MODEL_PERIOD = "model_reenrollment"  # a table's name for the period that B_T implies
 
 
 @dataclass(frozen=True)
 class Period:
-    """The years from enrollment until a model's scores meet a threshold.
+    """The years from enrollment until too many attempts are rejected, or a band meets a threshold.
 
     Args:
         fmr: The false match rate of the threshold.
         share: The FNMR that ends a re-enrollment period, or the coverage of a band.
-        years: Infinite if they never do.
+        years: NaN where the data give only a bound, and infinite where a model says never.
         status: Whether that lies within the lapses observed.
 
     Example:
-        >>> period = faceage.study(scores, thresholds={0.001: 0.45}).models["B_T"].reenrollment[0]
+        >>> period = faceage.study(scores, thresholds={0.001: 0.5}).reenrollment
         >>> round(period.years.value), period.status.value
         (10, 'within_observed')
     """
@@ -87,7 +78,7 @@ class Model:
         singular_replicates: How many of them were singular.
         slope: The change in SDs per year.
         tolerated: Deb et al.'s tolerated years, for each FMR and band.
-        reenrollment: The re-enrollment period for each FMR.
+        reenrollment: The re-enrollment period that the model implies, for each FMR.
 
     Example:
         >>> faceage.study(scores).models["B_T"].parameters["term"].tolist()
@@ -238,13 +229,21 @@ def number(value: float | None) -> float:
 
 
 def with_unbounded_years(table: pd.DataFrame, resampled: bool) -> pd.DataFrame:
-    """A table of `results.json` with infinity again in the columns that `Period.named` made."""
+    """A table of `results.json` with infinity again in the columns that have a status."""
     for status in table.columns[table.columns.astype(str).str.endswith("_status")]:
         name = status.removesuffix("_status")
-        columns = [name, f"{name}_low", f"{name}_high"] if resampled else [name]
+        if name == "reenrollment":  # the curve's, of which only the high end can be unbounded
+            columns = [f"{name}_high"]
+        else:
+            columns = [name, f"{name}_low", f"{name}_high"] if resampled else [name]
         known = table[status].notna() & (table[status] != Crossing.NO_THRESHOLD)
         table.loc[known, columns] = table.loc[known, columns].fillna(np.inf)
     return table
+
+
+def as_model_period(table: pd.DataFrame) -> pd.DataFrame:
+    """A table of release 0.1.0, whose `reenrollment` was B_T's, under today's names."""
+    return table.rename(columns=lambda name: name.replace("reenrollment", MODEL_PERIOD))
 
 
 def _period_record(period: Period, share: str) -> Record:

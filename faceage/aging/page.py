@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from faceage import __version__
-from faceage.aging import answer, figures
-from faceage.aging.fits import HORIZON_YEARS, own_trends
-from faceage.aging.models import PARTS, Crossing, Model
-from faceage.datasets.dataset import GROUPS
+from faceage.aging import answer, figures, page_models
+from faceage.aging.cautions import ABOUT_MODELS
+from faceage.aging.fits import own_trends
+from faceage.aging.groups import LIFE_STAGE, groups_of, in_reading_order
 from faceage.datasets.statistics import score_statistics
 from faceage.page.blocks import (
     SYNTHETIC,
@@ -29,11 +29,14 @@ from faceage.page.blocks import (
     table,
 )
 from faceage.page.numbers import (
+    UNKNOWN,
     count,
     digits,
     interval,
+    p_value,
     percent,
     plural,
+    points,
     statistic,
     target,
     two_digits,
@@ -44,10 +47,6 @@ from faceage.stats.bootstrap import Estimate
 if TYPE_CHECKING:
     from faceage.aging.result import Study
 
-MARKS = (
-    f"† is extrapolated beyond the lapses observed, and never means not within {HORIZON_YEARS} "
-    "years."
-)
 LOWEST_LISTED = 50
 PAIRS_SHOWN, SUBJECTS_SHOWN, IMAGES_SHOWN = 8, 4, 8
 
@@ -56,10 +55,10 @@ def page(study: "Study") -> Page:
     """The whole report. A section with no blocks is left out."""
     sections = {
         "": _opening,
-        "Errors over time": _over_time,
+        "Rejections over time": _over_time,
+        "For whom": _groups,
         "Scores and thresholds": _thresholds,
-        "Models": _models,
-        "Groups": _groups,
+        "Mixed models of the scores": page_models.section,
         "Quality": _quality,
         "Identification": _identification,
         "Hardest cases": _hard_cases,
@@ -78,87 +77,61 @@ def page(study: "Study") -> Page:
 def _opening(study: "Study") -> Iterator[Block]:
     if lead := answer.lead(study):
         yield Text(lead)
-    yield from _band(study, "B_T", "Genuine scores over time, and model B_T.")
-    yield from study.cautions
-
-
-def _band(study: "Study", name: str, title: str) -> Iterator[Block]:
-    if name not in study.models:
-        return
-    caption = (
-        f"{title} Each subject has a straight trend of their own, and the bands hold 95% and 99% "
-        "of these."
-    )
-    if figures.marked_crossing(study, name):
-        caption += " A diamond marks where the wider band meets the first threshold."
-    if study.fmr:
-        caption += (
-            " Single photographs scatter around their subject's trend, so more attempts fail than "
-            "the band suggests."
+    if len(study.curves):
+        caption = (
+            "The share of genuine attempts rejected, failures included: a smooth curve with its "
+            "95% band, and the observed shares. The re-enrollment period ends where the curve "
+            "passes the dashed line. The curve stops where the data do."
         )
-    yield Plot(f"band_{name}", caption, partial(figures.band, study, name), height=4.2)
+        yield Plot("rejections", caption, partial(figures.rejections, study))
+    yield from (caution for caution in study.cautions if caution.code not in ABOUT_MODELS)
 
 
 def _over_time(study: "Study") -> Iterator[Block]:
-    if study.fnmr_by_lapse.empty:
+    if study.periods.empty:
         return
-    caption = (
-        "The share of genuine attempts rejected (FNMR), as observed and as modeled, with 95% "
-        "intervals. The re-enrollment period ends where the model's curve passes the dashed line."
-    )
-    yield Plot("fnmr_by_lapse", caption, partial(figures.fnmr, study), height=3.7)
-    if study.models:
-        yield _years_table(study.models)
+    periods = study.periods
+    is_main = periods["by"].isna() | (periods["by"] == LIFE_STAGE)
+    yield _periods_table(study, "reenrollment", periods[is_main], {"FMR": column("fmr", target)})
     cells = {
+        "Group": _group_cell,
         "Lapse in years": lapses,
-        "FMR": column("fmr", target),
         "Subjects": column("subjects", count),
-        "Comparisons": column("trials", count),
-        "Observed FNMR": ranged("fnmr", percent),
-        "Model's FNMR": column("model_fnmr", percent),
+        "Attempts": column("trials", count),
+        "Rejected": ranged("rejected", percent),
     }
     caption = (
-        "FNMR by lapse. A bin includes its lower end. The 95% intervals count subjects, not "
-        "comparisons."
+        f"The share rejected as observed, at FMR {target(study.fmr or 0)}. A bin includes its "
+        "lower end. The 95% intervals count subjects, not attempts."
     )
-    rows = study.fnmr_by_lapse.sort_values("fmr", ascending=False, kind="stable")
-    yield from table("fnmr_by_lapse", caption, rows, cells)
+    rows = study.rejections_by_lapse[study.rejections_by_lapse["fmr"] == study.fmr]
+    yield from table("rejections_by_lapse", caption, rows, cells)
 
 
-def _years_table(models: dict[str, Model]) -> Table:
-    values = pd.DataFrame(
-        {"model": name, "figure": figure, **entry}
-        for name, model in models.items()
-        for figure in ("reenrollment", "tolerated")
-        for entry in model.record()[figure]
-    )
-    shown = []
-    for name, model in models.items():
-        for fmr in (p.fmr for p in model.reenrollment if p.status != Crossing.NO_THRESHOLD):
-            period, *bands = model.periods_at(fmr)
-            heads = {f"FNMR under {target(period.share)}": period}
-            heads |= {f"{band.share:.0%} band above threshold": band for band in bands}
-            texts = {head: years_text(p.years, p.status) for head, p in heads.items()}
-            shown.append({"Model": name, "FMR": target(fmr), **texts})
+def _group_cell(row: pd.Series) -> str:
+    return answer.group_name(row["by"], row["group"], row["among"])
+
+
+def _periods_table(study: "Study", name: str, rows: pd.DataFrame, also: dict[str, Cell]) -> Table:
+    """Each row's period, and its share rejected at each horizon."""
+
+    def period(row: pd.Series) -> str:
+        return answer.period_text(Estimate(*row[["years", "low", "high"]]), row["status"])
+
+    def rejected(horizon: float, row: pd.Series) -> str:
+        own = answer.same_group(study.horizons, row).set_index("years").loc[horizon]
+        return interval(own["rejected"], own["low"], own["high"], percent)
+
+    settings = study.inputs.settings
+    cells = {"Group": _group_cell, **also, f"Years under {target(settings.max_fnmr)}": period}
+    cells |= {f"Rejected at {h:g} years": partial(rejected, h) for h in settings.horizons}
+    where = "" if "FMR" in also else f" at FMR {target(study.fmr or 0)}"
     caption = (
-        "Years from enrollment, with 95% intervals. The first figure is the re-enrollment "
-        "period, and the other two are Deb et al.'s tolerated years. Models other than B_T hold "
-        "their covariates at the mean, so they describe a typical subject and not everyone. 0 is "
-        f"from the start, {MARKS}"
+        f"The re-enrollment period{where}, and the share of genuine attempts rejected, with 95% "
+        'intervals. "At least" is what the data show with 97.5% confidence where they do not reach '
+        f"the limit. {UNKNOWN} is a lapse that they do not cover."
     )
-    return Table("years", caption, values, pd.DataFrame(shown))
-
-
-def years_text(period: Estimate, status: object) -> str:
-    """A number of years with its interval, and a dagger if it is extrapolated."""
-    text = interval(*period, lambda value: "never" if value == np.inf else years(value))
-    number, gap, ends = text.partition(" (")
-    return f"{number}†{gap}{ends}" if status == Crossing.BEYOND else text
-
-
-def years_cell(name: str) -> Cell:
-    """The cell for the columns that `Period.named` made."""
-    return lambda row: years_text(Estimate.from_row(row, name), row.get(f"{name}_status"))
+    return table(name, caption, rows, cells)[0]
 
 
 def _thresholds(study: "Study") -> Iterator[Block]:
@@ -169,11 +142,16 @@ def _thresholds(study: "Study") -> Iterator[Block]:
     cells = {
         "Target FMR": lambda row: target(row["fmr"]) + (", rough" if row["rough"] else ""),
         "Threshold": ranged("threshold", partial(digits, significant=4)),
-        "Achieved FMR": column("achieved_fmr", percent),
+        "Achieved FMR": lambda row: interval(*Estimate.from_row(row, "achieved_fmr"), percent),
         "FNMR": ranged("fnmr", percent),
     }
-    source = f"from all {impostors.pairs:,} impostor pairs" if impostors else "as given"
-    caption = f"Thresholds {source}, with 95% intervals."
+    caption = "Thresholds as given, with 95% intervals."
+    if impostors and study.inputs.thresholds:
+        caption += f" The achieved FMR is that of {impostors.pairs:,} impostor pairs."
+    elif impostors:
+        caption = f"Thresholds from all {impostors.pairs:,} impostor pairs, with 95% intervals."
+    if study.failures:
+        cells["Rejected, failures included"] = ranged("rejected", percent)
     yield from table("operating_points", caption, study.operating_points, cells)
     if impostors:
         caption = (
@@ -183,112 +161,39 @@ def _thresholds(study: "Study") -> Iterator[Block]:
         yield Plot("det", caption, partial(figures.det, study), height=3.7)
 
 
-def _models(study: "Study") -> Iterator[Block]:
-    if study.models:
-        formulas = "; ".join(f"{name} is {model.formula}" for name, model in study.models.items())
-        about = (
-            f"{formulas}. To compare models, read the AIC minus B_T's: below zero is a better fit "
-            "than B_T's to the same scores."
-        )
-        if any(model.genuine < len(study.genuine) for model in study.models.values()):
-            about += " A model that lacks some scores has no AIC, BIC or deviance to compare."
-        yield parameter_table(study.models, "parameters", about, scores=len(study.genuine))
-    if "lapse_years" in study.genuine:
-        for name, reason in study.skipped_models.items():
-            yield Text(f"Model {name} was not fitted: {reason}.")
-    decay = pd.DataFrame(
-        {"model": name, **model.slope.named("slope"), **model.years_per_sd.named("years_per_sd")}
-        for name, model in study.models.items()
-    )
-    cells = {
-        "Model": column("model"),
-        "SDs per year": ranged("slope", two_digits),
-        "Years to lose one SD": ranged("years_per_sd", years),
-    }
-    caption = (
-        "How fast the mean score falls, with 95% intervals. A flat slope does not make a good "
-        "matcher, since a random one has none: judge matchers by their FNMR."
-    )
-    yield from table("decay", caption, decay, cells)
-    if study.diagnostics:
-        caption = (
-            "Normal probability plots for model B_T. Points on the line agree with the model. "
-            "Points under it at the left mean that very low scores are more common than the "
-            "model allows."
-        )
-        yield Plot("normality", caption, partial(figures.normality, study), (1, 3), height=2.7)
-
-
-def parameter_table(
-    models: dict[str, Model], name: str, about: str, scores: int | None = None
-) -> Table:
-    """Deb et al.'s Table 3, with a column for each model.
-
-    Given the number of `scores`, a model that was fitted to fewer shows no likelihood.
-    """
-    values = pd.concat(
-        {label: model.parameters for label, model in models.items()}, names=["model"]
-    )
-    values = values.reset_index("model")
-    values = pd.concat([values[values["part"] == part] for part in PARTS], ignore_index=True)
-    shown: dict[str, dict[str, str]] = {}
-    for row in values.itertuples():
-        text = interval(row.estimate, row.bootstrap_low, row.bootstrap_high, two_digits)
-        if row.part == "variance" and not row.term.startswith("covariance"):
-            shown.setdefault(f"variance: {row.term}", {})[row.model] = text
-        elif row.bootstrap_low <= 0 <= row.bootstrap_high:
-            shown.setdefault(row.term, {})[row.model] = text.replace(" (", "° (")
-        else:
-            shown.setdefault(row.term, {})[row.model] = text
-    for label, model in models.items():
-        likelihoods = {"AIC": model.aic, "BIC": model.bic, "Deviance": model.deviance}
-        if scores not in (None, model.genuine):
-            likelihoods = dict.fromkeys(likelihoods, np.nan)
-        counts = likelihoods | {"AIC minus B_T's": model.aic_minus_B_T, "Scores": model.genuine}
-        texts = {head: count(value) for head, value in counts.items()}
-        texts["On a boundary"] = "yes" if model.singular else "no"
-        texts["Failed replicates"] = count(model.failed_replicates)
-        for head, text in texts.items():
-            shown.setdefault(head, {})[label] = text
-    caption = (
-        "Maximum-likelihood estimates in standard deviations of the genuine scores, with 95% "
-        f"bootstrap intervals. ° marks an effect whose interval holds zero. {about}"
-    )
-    rows = pd.DataFrame({"Term": head, **texts} for head, texts in shown.items())
-    return Table(name, caption, values, rows.fillna(""))
-
-
 def _groups(study: "Study") -> Iterator[Block]:
-    genuine, min_group = study.genuine, study.inputs.settings.min_group
-    attributes = genuine.columns.intersection(GROUPS)
-    if any(genuine.groupby(name)["subject"].nunique().min() < min_group for name in attributes):
+    attempts, min_group = study.inputs.judged, study.inputs.settings.min_group
+    if len(groups_of(attempts, study.inputs.settings, 1)) > len(study.inputs.groups):
         yield Text(
             f"Groups of fewer than {min_group} subjects have no figures of their own, since those "
-            "could point to their members. They count in all the other figures."
+            "could point to their members. They count in the wider groups that they are part of."
         )
-    fit = study.inputs.fit("C_GR") if "C_GR" in study.models else None
-    if fit and len(shown := fit.design.cells(min_group)):
-        caption = (
-            "Model C_GR's mean trend for each group. A lower line scores lower, and a steeper "
-            "one decays faster."
-        )
-        yield Plot("group_trends", caption, partial(figures.group_trends, fit, shown), height=3.7)
+    if study.groups.empty:
+        return
+    if len(study.periods):
+        yield from _periods_by_group(study)
     cells = {
-        "Group": lambda row: f"{row['attribute']}: {row['group']}",
-        "Subjects": column("subjects", count),
+        "Group": lambda row: answer.group_name(row["attribute"], row["group"], row["among"]),
         "Shared FMR": column("fmr", target),
         "Group's FMR": ranged("group_fmr", percent),
         "FNMR": ranged("fnmr", percent),
-        "Re-enrollment years": years_cell("reenrollment"),
-        "Tolerated years, 99%": years_cell("tolerated"),
     }
     caption = (
         "Each group at the threshold that all share, with 95% intervals. A group's FMR is over "
-        f"pairs of its own members, and its years come from B_T fitted to it alone. {MARKS}"
+        "pairs of its own members, and its FNMR over all its lapses."
     )
+    if "p" in study.groups:  # release 0.1.0 had no test
+        cells |= {
+            "Rejected minus the rest": ranged("difference", points),
+            "p": column("p", p_value),
+        }
+        caption += (
+            " The test compares its share rejected, in percentage points, with that of the other "
+            "groups of its kind at the same lapses. No p is corrected for the others."
+        )
     yield from table("groups", caption, study.groups, cells)
     cells = {
-        "Attribute": column("attribute"),
+        "Attribute": lambda row: ", ".join(row[["attribute", "among"]].dropna()),
         "Shared FMR": column("fmr", target),
         "Rate": column("rate"),
         "Highest / geometric mean": column("max_over_geomean", digits),
@@ -299,6 +204,21 @@ def _groups(study: "Study") -> Iterator[Block]:
         "They ignore sampling error, so read them with the intervals above."
     )
     yield from table("disparities", caption, study.disparities, cells)
+
+
+def _periods_by_group(study: "Study") -> Iterator[Block]:
+    rows = in_reading_order(study.periods[study.periods["fmr"] == study.fmr])
+    bands = rows[rows["by"] == "enroll_age"]
+    if len(bands):
+        caption = (
+            "The share of genuine attempts rejected, by age at enrollment and lapse. Orange is "
+            "over the limit, and blank is where a band has no data. A diamond is the band's "
+            're-enrollment period with its 95% interval, and an arrow starts at its "at least".'
+        )
+        draw = partial(figures.age_by_lapse, study, bands)
+        yield Plot("age_by_lapse", caption, draw, height=1.5 + 0.42 * len(bands))
+    subjects = {"Subjects": column("subjects", count)}
+    yield _periods_table(study, "reenrollment_by_group", rows, subjects)
 
 
 def _quality(study: "Study") -> Iterator[Block]:
@@ -316,7 +236,7 @@ def _quality(study: "Study") -> Iterator[Block]:
     }
     caption = "Pearson's correlation of quality and score, with 95% intervals."
     yield from table("quality", caption, correlations, cells)
-    yield from _band(study, "Q_T", "Model Q_T, for photographs of mean quality.")
+    yield from page_models.band(study, "Q_T", "Model Q_T, for photographs of mean quality.")
 
 
 def _identification(study: "Study") -> Iterator[Block]:
@@ -394,7 +314,10 @@ def _hard_cases(study: "Study") -> Iterator[Block]:
             "The lowest-scoring pairs: the enrollment, then the probe with its lapse and score."
         )
         yield _photos(study, caption, [pairs.iloc[[row]] for row in range(len(pairs))])
-        strips = [genuine[genuine["subject"] == subject] for subject in below[:SUBJECTS_SHOWN]]
+        first = genuine["enroll_path"] == genuine.groupby("subject")["enroll_path"].transform(
+            "first"
+        )
+        strips = [genuine[first & (genuine["subject"] == name)] for name in below[:SUBJECTS_SHOWN]]
         if strips:
             yield _photos(study, "Subjects whose trend lies below the 95% band.", strips)
 
@@ -438,8 +361,8 @@ def _data(study: "Study") -> Iterator[Block]:
     if origin.failed:
         causes = ", ".join(f"{cause}: {number:,}" for cause, number in origin.failed.items())
         yield Text(
-            f"These failed, and are left out of every score above: {causes}. The table counts "
-            "only those that the protocol would have selected."
+            f"These gave no score: {causes}. The table counts the matcher's failures among all "
+            "that the protocol would have selected."
         )
     if origin.images or origin.failed:  # a score file may not record failures
         cells = {
@@ -466,11 +389,20 @@ def _methods(study: "Study") -> Iterator[Block]:
         '"Face Recognition Performance Under Aging" (CVPR Workshops, 2017).',
         *origin.methods,
     ]
-    if inputs.impostors and study.fmr:
+    if inputs.impostors and study.fmr and not inputs.thresholds:
         rates = " and ".join(target(point.fmr) for point in inputs.usable_points)
         sentences.append(
             f"For a false match rate of {rates}, the threshold was the lowest of all "
             f"{inputs.impostors.pairs:,} impostor scores that accepted no more than that share."
+        )
+    if study.reenrollment:
+        sentences.append(
+            "An attempt was rejected if it scored below the threshold or gave no score. The share "
+            "rejected was modeled by a probit regression on a penalized spline of the lapse, and "
+            "the re-enrollment period is the lapse at which it reaches "
+            f"{target(study.reenrollment.share)}. Its 95% intervals are Wilson's, at the effective "
+            "number of trials that a sandwich variance over subjects gives"
+            + ("." if inputs.thresholds else ", with the variance of the threshold added.")
         )
     if study.models:
         formulas = "; ".join(f"{name}: {model.formula}" for name, model in study.models.items())
@@ -480,11 +412,6 @@ def _methods(study: "Study") -> Iterator[Block]:
         sentences.append(
             f"Linear mixed models of the z-scored genuine scores ({formulas}), with {random}, were "
             "fitted by maximum likelihood."
-        )
-    if study.reenrollment:
-        sentences.append(
-            "The re-enrollment period is the lapse at which B_T's false non-match rate, with both "
-            f"between-subject and residual variance, reaches {target(study.reenrollment.share)}."
         )
     if study.models and inputs.settings.bootstrap:
         resamples = f"{inputs.settings.bootstrap:,} resamples of the subjects"

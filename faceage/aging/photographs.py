@@ -8,9 +8,18 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
-from faceage.aging.inputs import Analysis, Inputs, Provenance
-from faceage.datasets.dataset import EYES, GROUPS, Dataset, Status, fault_table, with_statuses
-from faceage.datasets.protocols import Protocol, Selection, require_time
+from faceage.aging.groups import members, require_columns
+from faceage.aging.inputs import Analysis, Inputs, Provenance, judged, scored
+from faceage.datasets.dataset import (
+    EYES,
+    GROUPS,
+    MATCHER_FAILURES,
+    Dataset,
+    Status,
+    fault_table,
+    with_statuses,
+)
+from faceage.datasets.protocols import Protocol, Selection, in_order, require_time
 from faceage.datasets.statistics import statistics
 from faceage.errors import Caution, require
 from faceage.extraction.acquisition import LANDMARKS, Acquired
@@ -28,19 +37,25 @@ from faceage.scores.scorer import Scorer, scorer
 from faceage.storage.atomic import naming_a_full_disk
 
 PORTRAIT = Crop(112, 132, "box", margin=28)
+BAD_FILES = [Status.MISSING, Status.UNREADABLE, Status.TOO_LARGE]
 MOST_EXPORTED = 50_000_000  # impostor pairs
 ROWS_AT_ONCE = 1 << 18
 
 
-def require_studiable(dataset: Dataset, protocol: Protocol) -> None:
+def require_studiable(dataset: Dataset, protocol: Protocol, analysis: Analysis) -> None:
     """Refuse a data set that could give no study even if every image were usable."""
     sound = Selection(dataset.images).without_faults(dataset.faults)
     require_time(sound.images)
     _require_subjects(protocol.select(sound))
+    known = [*dataset.images, "quality"]  # any of which may be told of either image
+    require_columns(
+        analysis.groups, known, also=[f"{s}_{c}" for s in ("enroll", "probe") for c in known]
+    )
 
 
 def _require_subjects(selection: Selection, advice: str = "") -> None:
-    subjects, removed = selection.images["subject"].nunique(), selection.removed_lines()
+    subjects = (selection.images["subject"].value_counts() > 1).sum()
+    removed = selection.removed_lines()
     problem = f"A study needs at least 2 subjects, and {subjects} remained."
     if removed:
         problem += " Left out:"
@@ -53,25 +68,42 @@ class Cohort:
 
     acquired: Acquired
     protocol: Protocol
-    selection: Selection
-    attempts: pd.DataFrame  # the images that would have been studied had none `failed`
+    tried: pd.DataFrame  # with the probes on which the matcher failed
+    selection: Selection  # without them
+    acquisitions: pd.DataFrame  # the images that would have been studied had none `failed`
     scorer: Scorer
 
     @classmethod
     def select(cls, acquired: Acquired, protocol: Protocol, device: str) -> "Cohort":
-        """Leave out faulty rows, training subjects and unusable images, and apply the protocol."""
-        failed = acquired.images["status"] != Status.OK
+        """Leave out faulty rows, training subjects and bad files, and apply the protocol.
+
+        A probe on which the matcher failed is an attempt like any other, so the protocol counts it.
+        An image that fails before any is enrolled would have been taken again, and is left out.
+        """
+        status = acquired.images["status"]
+        usable, failed = status == Status.OK, status.isin(MATCHER_FAILURES)
         offered = Selection(acquired.images).without_faults(acquired.faults)
         if acquired.training.any():
             offered = offered.without(acquired.training, "subject was set aside for training")
-        selection = protocol.select(offered.without(failed, "image is unusable"))
+        images = in_order(offered.images)
+        enrollable = usable[images.index] & ~protocol.excludes(images["age"])
+        is_probe = enrollable.groupby(images["subject"]).cummax()
+        attempted = usable[images.index] | (failed[images.index] & is_probe)
+        selection = tried = protocol.select(offered.without(~attempted, "image is unusable"))
+        if failed[tried.images.index].any():
+            selection = tried.without(
+                failed, "the matcher failed on the probe, which is a rejection"
+            )
         _require_subjects(selection, explain_failures(acquired.statuses))
-        tried = protocol.select(offered).images
-        groups = tried.groupby("subject")[tried.columns.intersection(GROUPS)].transform("first")
-        attempts = tried[["subject", "lapse_years"]].join(groups).assign(failed=failed)
+
+        readable = protocol.select(offered.without(~usable & ~failed, "")).images
+        groups = readable.groupby("subject")[readable.columns.intersection(GROUPS)].transform(
+            "first"
+        )
+        acquisitions = readable[["subject", "lapse_years"]].join(groups).assign(failed=failed)
         templates = acquired.templates_of(selection.images.index)
         scoring = scorer(acquired.matcher, templates, acquired.device or device)
-        return cls(acquired, protocol, selection, attempts, scoring)
+        return cls(acquired, protocol, tried.images, selection, acquisitions, scoring)
 
     @property
     def pairs(self) -> AllPairs:
@@ -80,12 +112,22 @@ class Cohort:
 
     def score(self, analysis: Analysis, seed: int) -> Inputs:
         """Compare each enrollment with its probes, search the gallery, and count the impostors."""
-        images = self.selection.images
-        genuine = genuine_table(images, self.scorer)
-        if analysis.identification:
-            genuine = genuine.join(search(images["subject"], self.scorer))
-        impostors = summarize(self.pairs, max(analysis.fmr), genuine)
-        return Inputs(genuine, impostors, settings=analysis, seed=seed, attempts=self.attempts)
+        all_pairs, subjects = self.protocol.pairs == "all", self.selection.images["subject"]
+        usable = (self.tried["status"] == Status.OK).to_numpy()
+        attempts = genuine_table(self.tried, self.scorer, all_pairs, usable)
+        if analysis.identification:  # only a subject's first image is in the gallery
+            is_first = ~subjects.duplicated().to_numpy()[pair_rows(subjects, all_pairs)[0]]
+            searched = attempts.index[attempts["score"].notna()][is_first]
+            attempts = attempts.join(search(subjects, self.scorer).set_axis(searched))
+        groups = members(judged(attempts, analysis), analysis)
+        return Inputs(
+            scored(attempts),
+            summarize(self.pairs, max(analysis.fmr), groups),
+            settings=analysis,
+            seed=seed,
+            attempts=attempts,
+            acquisitions=self.acquisitions,
+        )
 
     def provenance(self, extractor: Extractor, inputs: Inputs, show_faces: bool) -> Provenance:
         """What the report says about the images and about how they became scores."""
@@ -143,7 +185,8 @@ class Cohort:
             }
             return pa.table(columns | {"score": scores.astype(float)})
 
-        first = rows(genuine["score"].to_numpy(), *pair_rows(images["subject"]))
+        pairs = pair_rows(images["subject"], self.protocol.pairs == "all")
+        first = rows(genuine["score"].to_numpy(), *pairs)
         with naming_a_full_disk(path.parent):
             path.parent.mkdir(exist_ok=True)
             with csv.CSVWriter(path, first.schema) as file:
@@ -157,6 +200,12 @@ class Cohort:
     def _cautions(self) -> list[Caution]:
         acquired = self.acquired
         cautions = [fault.counted() for fault in acquired.faults]
+        if unread := acquired.images["status"].isin(BAD_FILES).sum():
+            text = (
+                f"Missing or unreadable files: {unread:,}. They are left out, and do not count "
+                "against the matcher."
+            )
+            cautions.append(Caution("bad_files", text))
         if trained := acquired.images["subject"][acquired.training].nunique():
             text = f"The study leaves out the {plural(trained, 'subject')} set aside for training."
             cautions.append(Caution("training_subjects", text))
@@ -169,13 +218,15 @@ class Cohort:
 
     def _methods(self, extractor: Extractor) -> list[str]:
         protocol, matcher, faces = self.protocol, self.acquired.matcher, extractor.faces
-        rules = f"Each subject had at least {protocol.min_images} usable images"
+        rules = f"Each subject had at least {protocol.min_images} images"
         if protocol.min_span_years:
             rules += f" over at least {protocol.min_span_years:g} years"
         if protocol.min_gap_months:
             rules += f", {protocol.min_gap_months:g} or more months apart"
         if protocol.min_age:
             rules += f", none known to be taken before age {protocol.min_age:g}"
+        if protocol.max_age is not None:
+            rules += f", none known to be taken after age {protocol.max_age:g}"
         sentences = [f"{rules}."]
         if isinstance(matcher, ImageMatcher):
             if not faces.cropped and faces.eyes == "manifest":
@@ -186,10 +237,10 @@ class Cohort:
             elif not faces.cropped:
                 sentences.append("MTCNN found the face nearest the center of each image.")
             sentences.append(matcher.input_form(faces.cropped))
-        sentences.append(
-            "A subject's earliest image was enrolled, and compared with each of their others using "
-            f"{matcher.card().name}."
-        )
+        pairs = "A subject's earliest usable image was enrolled, and compared with each later one"
+        if protocol.pairs == "all":
+            pairs = "Each usable image was compared with every later one of its subject"
+        sentences.append(f"{pairs} using {matcher.card().name}.")
         if source := DESCRIPTIONS[self.acquired.quality.measure]:
             sentences.append(f"Face quality came from {source}.")
         return sentences

@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 
 from faceage.aging.fits import Fit
+from faceage.aging.groups import Group, labeled
 from faceage.aging.inputs import COVERAGES, Inputs
-from faceage.aging.models import Period
+from faceage.aging.models import MODEL_PERIOD, Period
+from faceage.aging.rejections import Rejections
 from faceage.datasets.dataset import GROUPS
 from faceage.errors import FaceageError
-from faceage.scores.impostors import Impostors
+from faceage.scores.impostors import GroupKey, Impostors
 from faceage.scores.tail import ScoreCounts
 from faceage.stats.bootstrap import Estimate, Resamples, estimate
 from faceage.stats.rates import (
@@ -26,14 +28,20 @@ MOST_RANKS = 50  # of the cumulative match characteristic
 
 
 def operating_points(inputs: Inputs) -> pd.DataFrame:
-    """A row per FMR, with its threshold and the FNMR there."""
+    """A row per FMR: its threshold, and there the FNMR and the share of all attempts rejected."""
+
+    def rejected(point: OperatingPoint) -> Estimate:
+        return inputs.decisions(point).share_rejected().estimate if point.exists else Estimate()
+
     return pd.DataFrame(
         {
             "fmr": point.fmr,
             **estimate(point.threshold, point.replicates).named("threshold"),
-            "achieved_fmr": point.achieved_fmr,
+            **point.achieved_fmr.named("achieved_fmr"),
             **point.fnmr(inputs.genuine).named("fnmr"),
+            **rejected(point).named("rejected"),
             "rough": point.rough,
+            "given": bool(inputs.thresholds),
         }
         for point in inputs.points
     )
@@ -81,7 +89,7 @@ def quality_correlations(inputs: Inputs) -> pd.DataFrame:
 
 
 def large_groups(table: pd.DataFrame, min_group: int) -> list[tuple[str, str, pd.DataFrame]]:
-    """Each attribute and level with its rows, if its figures can point to no one person."""
+    """Each gender and race with its rows, if its figures can point to no one person."""
     return [
         (attribute, str(level), rows)
         for attribute in table.columns.intersection(GROUPS)
@@ -90,44 +98,61 @@ def large_groups(table: pd.DataFrame, min_group: int) -> list[tuple[str, str, pd
     ]
 
 
-def group_errors(inputs: Inputs) -> pd.DataFrame:
-    """A row per group and FMR, at the shared threshold. Years are of B_T fitted to the group."""
-    records, settings = [], inputs.settings
-    groups = large_groups(inputs.genuine, settings.min_group) if inputs.usable_points else []
-    for attribute, group, rows in groups:
-        fit = None
-        if "lapse_years" in rows:
-            with suppress(FaceageError):
-                fit = Fit.of(rows.assign(lapse=rows["lapse_years"]), "lapse", inputs.resamples)
-        for point in inputs.usable_points:
-            label = {"attribute": attribute, "group": group, "subjects": rows["subject"].nunique()}
-            records.append(
-                {
-                    **label,
-                    "fmr": point.fmr,
-                    **_own_fmr(inputs, (attribute, group), point).named("group_fmr"),
-                    **point.fnmr(rows).named("fnmr"),
-                    **_group_years(fit, point, settings.max_fnmr),
-                }
-            )
-    return pd.DataFrame(records)
+class GroupTable:
+    """Builds the table `groups`: a row per group and FMR, at the threshold that all share."""
+
+    def __init__(self, inputs: Inputs) -> None:
+        self._inputs = inputs
+        self._lines: dict[GroupKey, Fit | None] = {}
+
+    def row(self, rejections: Rejections) -> dict[str, object]:
+        """The group's error rates, its years, and the test of its difference from the rest."""
+        group, point = rejections.group, rejections.point
+        attempts = self._inputs.judged.iloc[group.rows]
+        scored = attempts.dropna(subset="score")
+        return {
+            "attribute": group.by,
+            "group": group.level,
+            "among": group.among,
+            "subjects": rejections.decisions.subjects,
+            "fmr": point.fmr,
+            **self._own_fmr(group, attempts["subject"], point).named("group_fmr"),
+            **point.fnmr(scored).named("fnmr"),
+            **rejections.decisions.share_rejected().estimate.named("rejected"),
+            **rejections.against_rest()._asdict(),
+            **Estimate().named("reenrollment") | {"reenrollment_status": None},
+            **rejections.period_columns(),
+            **_model_years(self._line(group, scored), point, self._inputs.settings.max_fnmr),
+        }
+
+    def _own_fmr(self, group: Group, subjects: pd.Series, point: OperatingPoint) -> Estimate:
+        impostors = self._inputs.impostors
+        tail = impostors.groups.get(group.key) if impostors else None
+        if not (impostors and tail and tail.by_subject) or impostors.subjects is None:
+            return Estimate()
+        if not impostors.subjects[tail.by_subject.members].isin(subjects.unique()).all():
+            return Estimate()  # it was counted for a study of more subjects
+        return group_fmr(tail, point, impostors, self._inputs.resamples)
+
+    def _line(self, group: Group, scored: pd.DataFrame) -> Fit | None:
+        """Model B_T fitted to a gender or a race alone, as in Deb et al."""
+        if group.key not in self._lines:
+            self._lines[group.key] = None
+            if group.by in GROUPS and "lapse_years" in scored:
+                with suppress(FaceageError):
+                    rows = scored.assign(lapse=scored["lapse_years"])
+                    self._lines[group.key] = Fit.of(rows, "lapse", self._inputs.resamples)
+        return self._lines[group.key]
 
 
-def _own_fmr(inputs: Inputs, group: tuple[str, str], point: OperatingPoint) -> Estimate:
-    impostors = inputs.impostors
-    if not impostors or impostors.subjects is None or group not in impostors.groups:
-        return Estimate()
-    return group_fmr(impostors.groups[group], point, impostors.subjects, inputs.resamples)
-
-
-def _group_years(fit: Fit | None, point: OperatingPoint, max_fnmr: float) -> dict[str, object]:
+def _model_years(fit: Fit | None, point: OperatingPoint, max_fnmr: float) -> dict[str, object]:
     if fit is None:
-        unknown = {"tolerated_status": None, **Estimate().named("reenrollment")}
-        return {**Estimate().named("tolerated"), **unknown, "reenrollment_status": None}
+        tolerated = {**Estimate().named("tolerated"), "tolerated_status": None}
+        return tolerated | Estimate().named(MODEL_PERIOD) | {f"{MODEL_PERIOD}_status": None}
     widest, longest = COVERAGES[-1], fit.longest_lapse
-    tolerated = Period.of(point.fmr, widest, fit.tolerated(point, widest), longest)
+    band = Period.of(point.fmr, widest, fit.tolerated(point, widest), longest)
     period = Period.of(point.fmr, max_fnmr, fit.reenrollment(point, max_fnmr), longest)
-    return {**tolerated.named("tolerated"), **period.named("reenrollment")}
+    return {**band.named("tolerated"), **period.named(MODEL_PERIOD)}
 
 
 def disparities(groups: pd.DataFrame) -> pd.DataFrame:
@@ -139,7 +164,8 @@ def disparities(groups: pd.DataFrame) -> pd.DataFrame:
     if groups.empty:
         return pd.DataFrame()
     records = []
-    for (attribute, fmr), rows in groups.groupby(["attribute", "fmr"], sort=False):
+    parts = groups.groupby(["attribute", "among", "fmr"], sort=False, dropna=False)
+    for (attribute, among, fmr), rows in parts:
         for rate, column in (("FMR", "group_fmr"), ("FNMR", "fnmr")):
             rates = rows[column].dropna().to_numpy()
             if len(rates) > 1:
@@ -147,13 +173,18 @@ def disparities(groups: pd.DataFrame) -> pd.DataFrame:
                 gaps = np.abs(rates[:, None] - rates).sum()
                 gini = gaps / (2 * (len(rates) - 1) * rates.sum()) if rates.any() else 0.0
                 summary = {"rate": rate, "max_over_geomean": ratio, "gini": gini}
-                records.append({"attribute": attribute, "fmr": fmr, **summary})
-    return pd.DataFrame(records)
+                records.append({"attribute": attribute, "among": among, "fmr": fmr, **summary})
+    return labeled(pd.DataFrame(records))
 
 
-def failures_to_acquire(attempts: pd.DataFrame, min_group: int) -> pd.DataFrame:
-    """The share of attempts that `failed`: in all, by group and by lapse."""
-    parts = [("all", "all", attempts), *large_groups(attempts, min_group)]
+def failures_to_acquire(inputs: Inputs) -> pd.DataFrame:
+    """The share of images, or else of comparisons, that failed: in all, by group and by lapse."""
+    attempts = inputs.acquisitions
+    if attempts is None:
+        if inputs.attempts is None:
+            return pd.DataFrame()
+        attempts = inputs.attempts.assign(failed=inputs.attempts["score"].isna())
+    parts = [("all", "all", attempts), *large_groups(attempts, inputs.settings.min_group)]
     for span, rows in lapse_bins(attempts):
         parts.append(("lapse", "{lapse_from:g} to {lapse_to:g}".format(**span), rows))
     return pd.DataFrame(
@@ -181,7 +212,7 @@ class Identification:
 
 def identify(inputs: Inputs) -> Identification:
     """From the genuine table's `rank` and `best_impostor`."""
-    genuine, fpir = inputs.genuine, inputs.settings.fpir
+    genuine, fpir = inputs.genuine.dropna(subset="rank"), inputs.settings.fpir
     threshold = ScoreCounts.of(genuine["best_impostor"].to_numpy()).threshold(fpir)
     replicates = _search_thresholds(genuine, fpir, inputs.resamples)
 

@@ -3,17 +3,21 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from faceage.aging import answer, archive, page
+from faceage.aging import answer, archive, cautions, page
 from faceage.aging.fits import Diagnostics
 from faceage.aging.inputs import Inputs, Provenance
 from faceage.aging.models import Model, Period
 from faceage.aging.rates import Identification
+from faceage.aging.rejections import as_table, each_group
 from faceage.errors import Caution
 from faceage.page.blocks import SYNTHETIC, Page
 from faceage.results import Record, Result, Run
 from faceage.stats.bootstrap import Estimate
+from faceage.stats.curve import Crossing
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -21,13 +25,18 @@ class Study(Result):
     """How a matcher's scores and errors change with the time since enrollment.
 
     A table is empty, and a part is None, where the scores do not allow it. In a table, a column
-    NAME has its interval in NAME_low and NAME_high.
+    NAME has its interval in NAME_low and NAME_high, or else in `low` and `high`. The columns `by`,
+    `group` and `among` say whose row it is, and are missing for everyone.
 
     Args:
         inputs: The `genuine` table, the `impostors` and the `settings`.
         provenance: The matcher, the data and what was left out.
         headline: The answer, in a sentence.
         cautions: What a reader must know before quoting it.
+        periods: The re-enrollment period for each FMR and group. The first is the headline's.
+        horizons: The share of attempts `rejected` after so many `years`, failures included.
+        curves: The same along all the lapses that the data support.
+        rejections_by_lapse: That share as observed, in bins of lapse.
         models: Each mixed model, by name.
         skipped_models: Why each other one was not fitted.
         diagnostics: How well model B_T fits.
@@ -35,7 +44,7 @@ class Study(Result):
         fnmr_by_lapse: The observed FNMR in bins of lapse, beside B_T's.
         det: The DET curve.
         eer: The equal error rate, or NaN.
-        groups: The error rates and years of each gender and race.
+        groups: Each group's error rates and years, and the test of its difference from the rest.
         disparities: How unequal those are.
         failures_to_acquire: The attempts that gave no score.
         quality_correlations: Of the score with each image's quality.
@@ -51,6 +60,10 @@ class Study(Result):
     provenance: Provenance
     headline: str = ""
     cautions: list[Caution] = field(default_factory=list)
+    periods: pd.DataFrame
+    horizons: pd.DataFrame
+    curves: pd.DataFrame
+    rejections_by_lapse: pd.DataFrame
     models: dict[str, Model]
     skipped_models: dict[str, str]
     diagnostics: Diagnostics | None
@@ -77,21 +90,50 @@ class Study(Result):
 
     @property
     def fnmr(self) -> Estimate:
-        """The share of all genuine attempts that are rejected at that FMR."""
+        """The share of all genuine scores that are below the threshold for that FMR."""
         if self.fmr is None:
             return Estimate()
         return Estimate.from_row(self.operating_points.set_index("fmr").loc[self.fmr], "fnmr")
 
     @property
+    def failures(self) -> int | None:
+        """How many genuine attempts gave no score, if that is known."""
+        attempts = self.inputs.attempts
+        return None if attempts is None else int(attempts["score"].isna().sum())
+
+    @property
     def reenrollment(self) -> Period | None:
-        """Model B_T's re-enrollment period at that FMR."""
-        if self.fmr is None or "B_T" not in self.models:
+        """The headline's period: at that FMR, for everyone or else for the larger life stage."""
+        if self.periods.empty:
             return None
-        return self.models["B_T"].periods_at(self.fmr)[0]
+        first = self.periods.iloc[0]
+        years = Estimate(*map(float, first[["years", "low", "high"]]))
+        return Period(
+            float(first["fmr"]), float(first["max_fnmr"]), years, Crossing(first["status"])
+        )
+
+    def predict(self, lapses: ArrayLike) -> pd.DataFrame:
+        """The share of attempts rejected at any lapses, for each FMR and group.
+
+        Args:
+            lapses: Years since enrollment.
+
+        Returns:
+            A table like `horizons`, with NaN at a lapse that the data do not support.
+
+        Example:
+            >>> rates = faceage.study(scores, thresholds={0.001: 0.5}).predict([12, 30])
+            >>> rates["rejected"].round(1).tolist()
+            [0.4, nan]
+        """
+        years = np.atleast_1d(np.asarray(lapses, float))
+        return as_table([row for group in each_group(self.inputs) for row in group.rows_at(years)])
 
     def summary(self) -> list[str]:
         banner = SYNTHETIC if self.provenance.synthetic else ""
-        notes = "\n".join(f"Note: {caution}" for caution in self.cautions)
+        notes = "\n".join(
+            f"Note: {c}" for c in self.cautions if c.code not in cautions.ABOUT_MODELS
+        )
         return [text for text in (banner, self.headline, answer.lead(self), notes) if text]
 
     def page(self) -> Page:
@@ -99,6 +141,7 @@ class Study(Result):
 
     def listings(self) -> dict[str, pd.DataFrame]:
         tables = {
+            "rejection_curves": self.curves if len(self.curves) else None,
             "det": self.det if len(self.det) else None,
             "cmc": self.identification.cmc if self.identification else None,
             "lowest_pairs": page.lowest_pairs(self),

@@ -1,5 +1,6 @@
 """Compute an aging study from scores. Nothing here writes or draws."""
 
+from collections import defaultdict
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -8,18 +9,22 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from faceage.aging import answer, rates
+from faceage.aging import answer, archive, cautions, rates
 from faceage.aging.fits import Diagnostics
-from faceage.aging.inputs import FORMULAS, Analysis, Inputs, Provenance
+from faceage.aging.groups import members
+from faceage.aging.inputs import FORMULAS, Analysis, Inputs, Provenance, judged, scored
 from faceage.aging.models import Model
+from faceage.aging.rejections import as_table, each_group
 from faceage.aging.result import Study
+from faceage.datasets.protocols import ALL, Protocol
 from faceage.errors import Caution, FaceageError, require
 from faceage.matchers.contract import Card
+from faceage.page.numbers import plural
 from faceage.progress import working
 from faceage.results import Run
 from faceage.scores.impostors import summarize
 from faceage.scores.supplied import ScoreFormat, read_scores
-from faceage.settings import Seed, checks_arguments, describe
+from faceage.settings import Seed, checks_arguments
 from faceage.tables import Reading
 
 Scores: TypeAlias = pd.DataFrame | str | PathLike[str]
@@ -35,6 +40,7 @@ def study(
     thresholds: Thresholds | None = None,
     analysis: Analysis = Analysis(),
     *,
+    protocol: Protocol = ALL,
     distance: bool = False,
     failure_score: float | None = None,
     format: ScoreFormat = "auto",
@@ -47,8 +53,8 @@ def study(
     Args:
         scores: A DataFrame or a file with `subject`, `lapse_years` and `score`. Or a `Study` or its
             run folder, to be analyzed again with the settings that `analysis` was given.
-        impostors, thresholds, analysis, distance, failure_score, format, data, name, seed: As in
-            `analyze`.
+        impostors, thresholds, analysis, protocol: As in `analyze`.
+        distance, failure_score, format, data, name, seed: As in `analyze`.
 
     Returns:
         The study, which can predict, plot and be saved.
@@ -61,11 +67,15 @@ def study(
         >>> lenient.reenrollment.years.value > study.reenrollment.years.value
         True
     """
-    require(impostors is None or thresholds is None, "Give impostors or thresholds, not both.")
+    require(
+        replace(protocol, min_age=0, max_age=None) == ALL,
+        "Of the protocol, only protocol.min_age and protocol.max_age apply to scores. The other "
+        "rules choose among photographs.",
+    )
     if not isinstance(scores, pd.DataFrame | Study) and Path(scores).expanduser().is_dir():
         run: Run[Study] = Run(scores)
         require(isinstance(run.result, Study), f"{run.folder} is not a run of evaluate or analyze.")
-        analysis.over(run.config["analysis"])  # refuses a formula that is no longer evaluated
+        archive.settings_over(run, analysis)  # refuses a formula that is no longer evaluated
         scores = run.result
     if isinstance(scores, Study):
         require(
@@ -74,7 +84,7 @@ def study(
             "format and data, or start again from the score files.",
         )
         require(_has_distances(scores) or not distance, "The study's scores were not distances.")
-        return _again(scores, thresholds, analysis, name, seed)
+        return _again(scores, thresholds, analysis, protocol, name, seed)
 
     supplied = read_scores(
         scores,
@@ -83,34 +93,32 @@ def study(
         distance=distance,
         failure_score=failure_score,
         reading=data,
-        use_own_impostors=thresholds is None,
     )
-    attempts = supplied.attempts.assign(failed=supplied.attempts["score"].isna())
-    genuine, summary = supplied.attempts.dropna(subset="score", ignore_index=True), None
-    if supplied.impostors:
-        summary = summarize(supplied.impostors, max(analysis.fmr), genuine)
-        if analysis.identification and "rank" not in genuine:
-            genuine = genuine.join(supplied.impostors.search(genuine))
     given = _given_thresholds(thresholds, analysis, distance)
-
-    failed, cautions, methods = int(attempts["failed"].sum()), list(supplied.cautions), []
+    attempts, summary = supplied.attempts, None
+    if supplied.impostors and analysis.identification and "rank" not in attempts:
+        attempts = attempts.join(supplied.impostors.search(attempts.dropna(subset="score")))
+    notes, methods = list(supplied.cautions), []
     if distance:
         methods.append("The scores were distances, and were negated.")
-        cautions.append(NEGATED)
+        notes.append(NEGATED)
     provenance = Provenance(
-        matcher=Card(name),
-        names_subjects=supplied.names_subjects,
-        failed={"no score": failed} if failed else {},
-        methods=methods,
-        cautions=cautions,
+        matcher=Card(name), names_subjects=supplied.names_subjects, methods=methods, cautions=notes
     )
-    result = compute(Inputs(genuine, summary, given, analysis, seed, attempts), provenance)
+    attempts, provenance = _within_ages(attempts, provenance, protocol)
+    if failed := int(attempts["score"].isna().sum()):
+        provenance = replace(provenance, failed={"no score": failed})
+    if supplied.impostors:
+        groups = members(judged(attempts, analysis), analysis)
+        lowest = min(given.values(), default=np.inf)
+        summary = summarize(supplied.impostors, max(given or analysis.fmr), groups, lowest)
+    result = compute(Inputs(scored(attempts), summary, given, analysis, seed, attempts), provenance)
     _refuse_reversed(result, distance)
     return result
 
 
 def compute(inputs: Inputs, provenance: Provenance, *, by_group: bool = True) -> Study:
-    """Fit every model and count every rate that the inputs allow."""
+    """Fit every curve and model, and count every rate, that the inputs allow."""
     genuine, settings = inputs.genuine, inputs.settings
     require(
         len(genuine) < 3 or genuine["score"].nunique() > 1,
@@ -118,24 +126,34 @@ def compute(inputs: Inputs, provenance: Provenance, *, by_group: bool = True) ->
         "column.",
     )
     operating_points, models, skipped = rates.operating_points(inputs), {}, {}
+    rows: defaultdict[str, list[dict[str, object]]] = defaultdict(list)
     with working("Fitting models"):
+        group_table = rates.GroupTable(inputs)
+        for rejections in each_group(inputs, main_only=not by_group):
+            rows["periods"] += rejections.period_rows()
+            rows["horizons"] += rejections.horizon_rows()
+            rows["curves"] += rejections.curve_rows()
+            rows["observed"] += rejections.observed_rows()
+            if rejections.group.by:
+                rows["groups"].append(group_table.row(rejections))
         for name in FORMULAS | settings.models:
             try:
                 models[name] = Model.of(inputs, name)
             except FaceageError as reason:
                 skipped[name] = str(reason)
-        groups = rates.group_errors(inputs) if by_group else pd.DataFrame()
 
     line = inputs.fit("B_T") if "B_T" in models else None
-    det, eer, failures = pd.DataFrame(), np.nan, pd.DataFrame()
+    groups, det, eer = as_table(rows["groups"]), pd.DataFrame(), np.nan
     if inputs.impostors:
         det, eer = rates.det_curve(genuine["score"], inputs.impostors)
-    if inputs.attempts is not None:
-        failures = rates.failures_to_acquire(inputs.attempts, settings.min_group)
     searched = settings.identification and {"rank", "best_impostor"} <= set(genuine)
     result = Study(
         inputs=inputs,
         provenance=provenance,
+        periods=as_table(rows["periods"]),
+        horizons=as_table(rows["horizons"]),
+        curves=as_table(rows["curves"]),
+        rejections_by_lapse=as_table(rows["observed"]),
         models=models,
         skipped_models=skipped,
         diagnostics=Diagnostics.of(line) if line else None,
@@ -145,38 +163,88 @@ def compute(inputs: Inputs, provenance: Provenance, *, by_group: bool = True) ->
         eer=eer,
         groups=groups,
         disparities=rates.disparities(groups),
-        failures_to_acquire=failures,
+        failures_to_acquire=rates.failures_to_acquire(inputs),
         quality_correlations=rates.quality_correlations(inputs),
         identification=rates.identify(inputs) if searched else None,
     )
-    cautions = [*provenance.cautions, *answer.cautions(result)]
-    return replace(result, headline=answer.headline(result), cautions=cautions)
+    notes = [*provenance.cautions, *cautions.of(result)]
+    return replace(result, headline=answer.headline(result), cautions=notes)
 
 
 def _again(
-    earlier: Study, thresholds: Thresholds | None, analysis: Analysis, name: str, seed: int
+    earlier: Study,
+    thresholds: Thresholds | None,
+    analysis: Analysis,
+    protocol: Protocol,
+    name: str,
+    seed: int,
 ) -> Study:
     """Analyze a finished study's scores with other settings, as far as its impostors allow."""
     inputs, provenance, distance = earlier.inputs, earlier.provenance, _has_distances(earlier)
     own_fmrs = list(inputs.thresholds) or inputs.settings.fmr
-    settings = analysis.over(describe(inputs.settings) | {"fmr": own_fmrs})
+    settings = analysis.over(replace(inputs.settings, fmr=own_fmrs))
     if thresholds is not None:
         given = _given_thresholds(thresholds, settings, distance)
         inputs = replace(inputs, impostors=None, thresholds=given, exact=None)
-    elif inputs.impostors:
+    elif inputs.impostors and not inputs.thresholds:
         inputs = inputs.with_impostors_for(settings.fmr)
     elif settings.fmr != own_fmrs:
         require(
             set(settings.fmr) <= set(inputs.thresholds),
-            f"The study has no impostors, and thresholds only for FMR {list(inputs.thresholds)}.",
+            f"The study was given thresholds only for FMR {list(inputs.thresholds)}.",
         )
         inputs = replace(inputs, thresholds={fmr: inputs.thresholds[fmr] for fmr in settings.fmr})
     if name != UNNAMED:
         provenance = replace(provenance, matcher=replace(provenance.matcher, name=name))
+    if protocol != ALL:
+        inputs, provenance = _study_within_ages(inputs, provenance, protocol)
     result = compute(replace(inputs, settings=settings, seed=seed), provenance)
-    if inputs.impostors:  # no setting moves the curve, and the earlier one is from all the scores
+    if (
+        inputs.impostors and protocol == ALL
+    ):  # no setting moves the curve, and the earlier one is from all the scores
         result = replace(result, det=earlier.det, eer=earlier.eer)
     return result
+
+
+def _within_ages(
+    attempts: pd.DataFrame, provenance: Provenance, protocol: Protocol
+) -> tuple[pd.DataFrame, Provenance]:
+    """The attempts less those known to be enrolled at other ages, and a provenance that says so."""
+    if protocol == ALL:
+        return attempts, provenance
+    require(
+        "enroll_age" in attempts,
+        "The scores have no age at enrollment, which protocol.min_age and protocol.max_age need. "
+        "If a column holds it, name it, as in data.columns.enroll_age=Age.",
+    )
+    ages = attempts["enroll_age"].fillna(attempts.groupby("subject")["enroll_age"].transform("min"))
+    outside = protocol.excludes(ages)
+    require(
+        attempts["score"][~outside].notna().any(),
+        f"No score is of someone enrolled {protocol.ages}. The ages at enrollment run from "
+        f"{ages.min():g} to {ages.max():g}.",
+    )
+    method = (
+        f"The study is of those enrolled {protocol.ages}, which left out "
+        f"{plural(outside.sum(), 'comparison')}. The thresholds are those of all ages."
+    )
+    notes = list(provenance.cautions)
+    if unknown := ages.isna().sum():
+        text = f"The age at enrollment is unknown in {plural(unknown, 'comparison')}, which stay."
+        notes.append(Caution("unknown_age", text))
+    changed = replace(provenance, methods=[*provenance.methods, method], cautions=notes)
+    return attempts[~outside].reset_index(drop=True), changed
+
+
+def _study_within_ages(
+    inputs: Inputs, provenance: Provenance, protocol: Protocol
+) -> tuple[Inputs, Provenance]:
+    """The same for a finished study, whose counts of images then no longer hold."""
+    everything = inputs.genuine if inputs.attempts is None else inputs.attempts
+    kept, provenance = _within_ages(everything, provenance, protocol)
+    attempts = None if inputs.attempts is None else kept
+    inputs = replace(inputs, genuine=scored(kept), attempts=attempts, acquisitions=None)
+    return inputs, replace(provenance, statistics=None)
 
 
 def _has_distances(earlier: Study) -> bool:

@@ -256,17 +256,20 @@ def _set_aside(paths: list[Path]) -> None:
 
 
 def _figures(results: Record) -> Record:
-    """A run's headline numbers, at its first FMR that has a threshold and by model B_T."""
+    """A run's headline numbers, at its first FMR that has a threshold."""
     figures = dict(results.get("counts", {}))
     for key in ("validation", "accuracy", "eer"):
         if isinstance(results.get(key), float):
             figures[key] = results[key]
     points = results.get("operating_points", [])
     figures |= next((point for point in points if point.get("threshold") is not None), {})
+    for entry in results.get("reenrollment", [])[:1]:
+        figures |= {"reenrollment": entry["years"], "reenrollment_group": entry["group"]}
+        figures |= {f"reenrollment_{part}": entry[part] for part in ("low", "high", "status")}
     if model := results.get("models", {}).get("B_T"):
         slope = model["slope"]
         figures |= {"slope": slope["value"], "slope_low": slope["low"], "slope_high": slope["high"]}
-        for name, key in (("reenrollment", "reenrollment"), ("tolerated_99", "tolerated")):
+        for name, key in (("model_reenrollment", "reenrollment"), ("tolerated_99", "tolerated")):
             for entry in model[key]:
                 if entry["fmr"] == figures.get("fmr") and entry.get("coverage", 0.99) == 0.99:
                     figures[name] = entry["years"]

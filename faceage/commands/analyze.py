@@ -5,6 +5,7 @@ from pathlib import Path
 from faceage.aging.inputs import Analysis
 from faceage.aging.result import Study
 from faceage.aging.study import UNNAMED, Scores, Thresholds, study
+from faceage.datasets.protocols import ALL, Protocol
 from faceage.results import Run, new_run
 from faceage.scores.supplied import ScoreFormat
 from faceage.settings import Seed, checks_arguments
@@ -23,6 +24,7 @@ def analyze(
     data: Reading = Reading(),
     name: str = UNNAMED,
     analysis: Analysis = Analysis(),
+    protocol: Protocol = ALL,
     out: str | Path | None = None,
     seed: Seed = 0,
 ) -> Run[Study]:
@@ -31,12 +33,14 @@ def analyze(
     Args:
         scores: The genuine scores, a file with both kinds, or a study's run folder.
         impostors: The impostor scores, from which the thresholds are set.
-        thresholds: Or a vendor's own: one for each of analysis.fmr, or {FMR: THRESHOLD}.
+        thresholds: Or a vendor's own: one for each of analysis.fmr, or {FMR: THRESHOLD}. Any
+            impostors then show the FMR that these really give.
         distance: Lower numbers mean more alike.
         failure_score: A number such as -1 that stands for no score, or nan to say that none does.
         format: `auto`, or `table`, `bob` or `pyeer` for a file that could be either.
         data: How to read the tables.
         name: What the report calls the matcher.
+        protocol: Its `min_age` and `max_age` limit the age at enrollment. No other rule applies.
         analysis, out, seed: As in `evaluate`.
 
     Returns:
@@ -55,6 +59,7 @@ def analyze(
                 impostors,
                 thresholds,
                 analysis,
+                protocol=protocol,
                 distance=distance,
                 failure_score=failure_score,
                 format=format,

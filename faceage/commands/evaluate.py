@@ -88,7 +88,7 @@ def evaluate(
         with run.timed("data"):
             store = Cache.at(cache)
             extractor = Extractor(data.load(store), store, faces, loader, device)
-            require_studiable(extractor.dataset, protocol)
+            require_studiable(extractor.dataset, protocol, analysis)
         with run.timed("templates"):
             acquired = acquire(
                 extractor, matcher, quality, train_share, seed, trainer, training_ids

@@ -9,7 +9,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from faceage import __version__
-from faceage.aging.page import MARKS, parameter_table, years_cell
+from faceage.aging.answer import group_name, main_rows, period_text, same_group
+from faceage.aging.cautions import ABOUT_MODELS
+from faceage.aging.groups import LIFE_STAGE, in_reading_order
+from faceage.aging.models import MODEL_PERIOD
+from faceage.aging.page_models import MARKS, parameter_table, years_cell
 from faceage.page import style
 from faceage.page.blocks import (
     SYNTHETIC,
@@ -26,53 +30,105 @@ from faceage.page.blocks import (
 )
 from faceage.page.numbers import (
     CI,
+    UNKNOWN,
     Format,
     count,
     digits,
     interval,
+    p_value,
     percent,
     points,
     target,
     two_digits,
     years,
 )
+from faceage.stats.bootstrap import Estimate
 
 if TYPE_CHECKING:
     from faceage.comparison.result import Comparison
 
 DIFFERENCES: dict[str, tuple[str, Format]] = {
+    "reenrollment": ("Re-enrollment years", years),
+    "horizon": ("Rejected at {years:g} years, in points", points),
+    "rejected": ("Rejected at all lapses, in points", points),
     "fnmr": ("FNMR, in points", points),
     "fnmr_by_lapse": ("FNMR, in points", points),
     "slope": ("SDs per year", two_digits),
-    "reenrollment": ("Re-enrollment years", years),
-    "tolerated": ("Tolerated years", years),
+    MODEL_PERIOD: ("Model B_T's re-enrollment years", years),
+    "tolerated": ("Tolerated years, {coverage:.0%} band", years),
 }
+OF_DECISIONS = ["reenrollment", "horizon", "rejected"]  # the others are of the scores
 
 
 def headline(comparison: "Comparison") -> str:
     """Which run rejects the fewest genuine attempts, and whether that is more than chance."""
     if not comparison.fmr:
         return "These runs share no threshold, so only the decay of their scores can be compared."
-    best, second = comparison.runs.nsmallest(2, "fnmr").itertuples()
-    gap = comparison.difference(second.run, best.run, "fnmr")
-    start = f"At a false match rate of {target(comparison.fmr)}, {best.run}"
-    rates = f"{percent(best.fnmr)} against {percent(second.fnmr)}"
+    start = f"At a false match rate of {target(comparison.fmr)},"
+    if (shares := _shares(comparison)).empty:
+        return f"{start} there are too few children, and too few adults, to compare the runs on."
+    best, second = shares.index[:2]
+    if comparison.baseline not in (None, best):
+        second = comparison.baseline
+    figure = "rejected" if comparison.horizon is None else "horizon"
+    gap = comparison.difference(second, best, figure, comparison.horizon)
+    rates = f"{percent(shares[best])} against {percent(shares[second])}"
+    group = comparison.differences["group"].iloc[0]
+    when = (
+        "" if comparison.horizon is None else f" at {comparison.horizon:g} years after enrollment"
+    )
+    when += "" if pd.isna(group) else f" among {group}"
     difference = f"a difference of {interval(*gap, points, CI)} points"
-    if np.isnan(gap.low):
-        untested = "With no bootstrap, the difference is not tested."
-        return f"{start} rejects {rates} for {second.run}. {untested}"
     if gap.low <= 0:
-        verdict = f"and {second.run} cannot be told apart: they reject {rates} of genuine attempts"
-        return f"{start} {verdict}, {difference}."
-    return f"{start} rejects the fewest genuine attempts: {rates} for {second.run}, {difference}."
+        verdict = f"and {second} cannot be told apart: they reject {rates} of genuine attempts"
+        return f"{start} {best} {verdict}{when}, {difference}."
+    verdict = "rejects the fewest genuine attempts"
+    return f"{start} {best} {verdict}: {rates} for {second}{when}, {difference}."
+
+
+def lead(comparison: "Comparison") -> str:
+    """What the runs were compared on, their failures, and their re-enrollment periods."""
+    sentences = [
+        f"All figures come from the same {comparison.attempts:,} genuine attempts of "
+        f"{comparison.subjects:,} subjects."
+    ]
+    runs = comparison.runs
+    if "failures" in runs and runs["failures"].any():
+        counts = ", ".join(f"{run.failures:,} for {run.run}" for run in runs.itertuples())
+        sentences.append(f"Failures count as rejections: {counts}.")
+    if len(comparison.periods):
+        limit = target(comparison.settings.max_fnmr)
+        main = main_rows(comparison.periods, comparison.fmr)
+        for group, rows in main.groupby("group", sort=False, dropna=False):
+            whom = "" if pd.isna(group) else f" among {group}"
+            periods = ", ".join(f"{_period(row)} for {row['run']}" for _, row in rows.iterrows())
+            sentences.append(f"Years with under {limit} rejected{whom}: {periods}.")
+    return " ".join(sentences)
+
+
+def _shares(comparison: "Comparison") -> pd.Series:
+    """What each run rejects of the headline's attempts, the lowest first."""
+    runs = comparison.runs.set_index("run")
+    if "headline_rejected" not in runs:  # release 0.1.0 ranked by the FNMR
+        return runs["fnmr"].sort_values(kind="stable")
+    return runs["headline_rejected"].dropna().sort_values(kind="stable")
+
+
+def _period(row: pd.Series) -> str:
+    return period_text(Estimate(*row[["years", "low", "high"]]), row["status"])
+
+
+def _group(row: pd.Series) -> str:
+    return group_name(row["by"], row["group"], row["among"])
 
 
 def page(comparison: "Comparison") -> Page:
     """The whole report."""
     sections = {
         "": _opening,
-        "Trends and trade-offs": _curves,
+        "For whom": _by_group,
         "Differences": _differences,
+        "Scores, trends and trade-offs": _scores,
         "Models": _models,
         "Methods": _methods,
     }
@@ -85,22 +141,58 @@ def page(comparison: "Comparison") -> Page:
 
 
 def _opening(comparison: "Comparison") -> Iterator[Block]:
-    yield Text(
-        f"All figures come from the same {comparison.genuine:,} comparisons of "
-        f"{comparison.subjects:,} subjects."
-    )
-    if "fnmr_by_lapse" in comparison.curves:
+    yield Text(lead(comparison))
+    if "rejection_curves" in comparison.curves:
         caption = (
-            "The share of genuine attempts rejected (FNMR) by lapse, with 95% intervals. Lower "
-            "is better, and this is the figure to rank matchers by."
+            "The share of genuine attempts rejected, failures included, with 95% bands. Lower is "
+            "better, and this is the figure to rank matchers by."
         )
+        stages = comparison.curves["rejection_curves"]["group"].nunique(dropna=False)
+        yield Plot("rejections", caption, partial(_draw_rejections, comparison), (1, stages))
+    yield from (caution for caution in comparison.cautions if caution.code not in ABOUT_MODELS)
+
+
+def _by_group(comparison: "Comparison") -> Iterator[Block]:
+    if comparison.periods.empty:
+        return
+
+    def rejected(horizon: float, row: pd.Series) -> str:
+        own = (
+            same_group(comparison.horizons, row)
+            .set_index(["run", "years"])
+            .loc[row["run"], horizon]
+        )
+        return interval(own["rejected"], own["low"], own["high"], percent)
+
+    settings = comparison.settings
+    cells = {
+        "Group": _group,
+        "Run": column("run"),
+        f"Years under {target(settings.max_fnmr)}": _period,
+    }
+    cells |= {f"Rejected at {h:g} years": partial(rejected, h) for h in settings.horizons}
+    rows = in_reading_order(comparison.periods[comparison.periods["fmr"] == comparison.fmr])
+    caption = (
+        "Each run's re-enrollment period and share rejected, at its own threshold, with 95% "
+        f"intervals. {UNKNOWN} is a lapse that the data do not cover."
+    )
+    yield from table("reenrollment", caption, rows, cells)
+
+
+def _scores(comparison: "Comparison") -> Iterator[Block]:
+    if comparison.genuine < comparison.attempts:
+        yield Text(
+            f"These figures are of the {comparison.genuine:,} attempts that every run scored."
+        )
+    if "fnmr_by_lapse" in comparison.curves:
+        caption = "The share of genuine scores below the threshold (FNMR), with 95% intervals."
         yield Plot("fnmr_by_lapse", caption, partial(_draw_fnmr, comparison))
     runs, limit = comparison.runs, target(comparison.settings.max_fnmr)
     cells = {
         "fnmr": ("FNMR", ranged("fnmr", percent)),
         "eer": ("EER", column("eer", percent)),
         "slope": ("SDs per year", ranged("slope", two_digits)),
-        "reenrollment": (f"Years with FNMR under {limit}", years_cell("reenrollment")),
+        MODEL_PERIOD: (f"Years with the model's FNMR under {limit}", years_cell(MODEL_PERIOD)),
         "tolerated_95": ("Years with the 95% band above the threshold", years_cell("tolerated_95")),
         "tolerated_99": ("Years with the 99% band above the threshold", years_cell("tolerated_99")),
     }
@@ -111,10 +203,7 @@ def _opening(comparison: "Comparison") -> Iterator[Block]:
     )
     caption = f"Each run at its own threshold, with 95% intervals. Years are model B_T's. {MARKS}"
     yield Table("runs", caption, runs, shown)
-    yield from comparison.cautions
-
-
-def _curves(comparison: "Comparison") -> Iterator[Block]:
+    yield from (caution for caution in comparison.cautions if caution.code in ABOUT_MODELS)
     if "trends" in comparison.curves:
         caption = (
             "Model B_T for each run, in standard deviations of its own genuine scores. Where a "
@@ -131,30 +220,53 @@ def _differences(comparison: "Comparison") -> Iterator[Block]:
     rows = rows[rows["fmr"].isna() | (rows["fmr"] == comparison.fmr)]
     if rows.empty:
         return
-    best = (runs.nsmallest(1, "fnmr") if comparison.fmr else runs)["run"].iloc[0]
-    yield Text(
-        "Every replicate draws the same subjects for all runs, and moves each run's threshold "
-        "with them. An interval that holds zero leaves the difference open. The p-values are not "
-        f"corrected for the {count(len(rows))} tests. The tables show the pairs that include "
-        f"{best}, and results.json has all."
+    ranked = _shares(comparison).index if comparison.fmr else []
+    anchor = comparison.baseline or [*ranked, *runs["run"]][0]
+    text = (
+        "The runs are paired by subject, and the intervals include each run's threshold. One that "
+        "holds zero leaves the difference open. The p-values are not corrected for the "
+        f"{count(len(rows))} tests."
     )
+    if not comparison.baseline and len(runs) > 2:
+        text += f" The tables show the pairs that include {anchor}, and results.json has all."
+    yield Text(text)
 
-    def figure(row: pd.Series) -> str:
-        label, _ = DIFFERENCES[row["figure"]]
-        return f"{label}, {row['coverage']:.0%} band" if row["figure"] == "tolerated" else label
+    def difference(row: pd.Series) -> str:
+        (value, low, high), write = (
+            Estimate.from_row(row, "difference"),
+            DIFFERENCES[row["figure"]][1],
+        )
+        if np.isnan(value) and np.isfinite(low):  # a period is known only by a bound
+            return f"at least {write(low)}"
+        if np.isnan(value) and np.isfinite(high):
+            return f"at most {write(high)}"
+        return interval(value, low, high, write)
 
-    def p_value(p: float) -> str:  # the smallest that the replicates can give is only a bound
-        return ("< " if p * (comparison.settings.bootstrap + 1) < 3 else "") + digits(p, 1)
+    def p(row: pd.Series) -> str:
+        if np.isinf(row["difference_low"]) and np.isinf(row["difference_high"]):
+            return UNKNOWN
+        if row["figure"] not in OF_DECISIONS and row["p"] * (comparison.settings.bootstrap + 1) < 3:
+            return f"< {digits(row['p'], 1)}"  # the least that the replicates can give
+        return p_value(row["p"])
 
     pair = {"Runs": lambda row: f"{row['run']} minus {row['baseline']}"}
-    tests = {
-        "Difference": lambda row: ranged("difference", DIFFERENCES[row["figure"]][1])(row),
-        "p": column("p", p_value),
-    }
-    rows = rows[(rows["run"] == best) | (rows["baseline"] == best)]
-    binned = rows["figure"] == "fnmr_by_lapse"
+    figure = {"Figure": lambda row: DIFFERENCES[row["figure"]][0].format(**row)}
+    tests = {"Difference": difference, "p": p}
+    rows = rows[(rows["run"] == anchor) | (rows["baseline"] == anchor)]
+    binned, grouped = (
+        rows["figure"] == "fnmr_by_lapse",
+        rows["by"].notna() & (rows["by"] != LIFE_STAGE),
+    )
     caption = "Differences, with paired 95% intervals."
-    yield from table("differences", caption, rows[~binned], pair | {"Figure": figure} | tests)
+    cells = pair | ({"Group": _group} if (rows["by"] == LIFE_STAGE).any() else {}) | figure | tests
+    yield from table("differences", caption, rows[~binned & ~grouped], cells)
+    caption = "Differences within each group."
+    by_group = in_reading_order(
+        rows[grouped & (rows["figure"] != "rejected")] if len(comparison.periods) else rows[grouped]
+    )
+    yield from table(
+        "differences_by_group", caption, by_group, pair | {"Group": _group} | figure | tests
+    )
     caption = "Differences in FNMR by lapse, in percentage points."
     cells = pair | {"Lapse in years": lapses} | tests
     yield from table("differences_by_lapse", caption, rows[binned], cells)
@@ -173,12 +285,19 @@ def _models(comparison: "Comparison") -> Iterator[Block]:
 def _methods(comparison: "Comparison") -> Iterator[Block]:
     sentences = [
         f"We compared {len(comparison.runs)} runs with faceage {__version__}, on the "
-        f"{comparison.genuine:,} genuine comparisons of {comparison.subjects:,} subjects that all "
+        f"{comparison.attempts:,} genuine attempts of {comparison.subjects:,} subjects that all "
         "of them share."
     ]
     if comparison.fmr:
         rate = target(comparison.fmr)
         sentences.append(f"Each kept its own threshold for a false match rate of {rate}.")
+    if len(comparison.periods):
+        sentences.append(
+            "An attempt was rejected if it scored below the threshold or gave no score. Each run's "
+            "share rejected was modeled by a probit regression on a penalized spline of the lapse. "
+            "The intervals of its differences join the two runs' own intervals by their "
+            "correlation over subjects (Zou and Donner, 2008)."
+        )
     if any(comparison.models.values()):
         sentences.append(
             "Linear mixed models of each run's z-scored genuine scores, with a random intercept "
@@ -187,8 +306,9 @@ def _methods(comparison: "Comparison") -> Iterator[Block]:
         )
     if comparison.settings.bootstrap:
         sentences.append(
-            f"Differences have 95% percentile intervals from {comparison.settings.bootstrap:,} "
-            "resamples of the subjects, the same for every run."
+            "Differences in FNMR and in the mixed models' figures have 95% percentile intervals "
+            f"from {comparison.settings.bootstrap:,} resamples of the subjects, the same for "
+            "every run."
         )
     yield Text(" ".join(sentences))
 
@@ -199,6 +319,20 @@ def _by_run(comparison: "Comparison", curve: str) -> Iterator[tuple[pd.DataFrame
     for name, look in zip(names, style.series_styles(len(names)), strict=True):
         if (own := rows["run"] == name).any():
             yield rows[own], look | {"label": style.label(name)}
+
+
+def _draw_rejections(comparison: "Comparison", panels: list[Axes]) -> None:
+    limit = comparison.settings.max_fnmr
+    for curves, look in _by_run(comparison, "rejection_curves"):
+        stages = curves.groupby("group", sort=False, dropna=False)
+        for panel, (stage, curve) in zip(panels, stages, strict=True):
+            style.with_band(panel, curve, **look)
+            panel.set_title("" if pd.isna(stage) else str(stage).capitalize())
+    for panel in panels:
+        panel.axhline(limit, color=style.RED, ls="--", lw=1.2, label=f"Allowed, {target(limit)}")
+        panel.set(xlabel=style.LAPSE, xlim=0, ylim=0)
+        style.as_percent(panel.yaxis)
+    panels[0].set(ylabel=f"Rejected at FMR {target(comparison.fmr or 0)}")
 
 
 def _draw_fnmr(comparison: "Comparison", panels: list[Axes]) -> None:

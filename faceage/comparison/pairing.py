@@ -1,4 +1,4 @@
-"""Open the runs to compare, and find the genuine comparisons that they share."""
+"""Open the runs to compare, and find the genuine attempts that they share."""
 
 import re
 from collections import Counter
@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from faceage.aging.groups import column_for
 from faceage.aging.result import Study
 from faceage.errors import require
 from faceage.page.blocks import read_csv
@@ -73,7 +74,7 @@ def image_columns(tables: dict[str, pd.DataFrame]) -> list[str]:
 
 
 def shared_comparisons(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
-    """The rows of each genuine table that all have, in one order.
+    """The rows of each table of attempts that all have, in one order.
 
     Rows are the same if they have the same subject, lapse and images. Where images are not named,
     the subject's age and groups must agree too, and rows that tie on all this are kept only if
@@ -81,6 +82,8 @@ def shared_comparisons(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFram
     """
     images = image_columns(tables)
     optional = ["lapse_years", *([] if images else CONFIRMING)]
+    if images and any(t["lapse_years"].isna().any() for t in tables.values() if "lapse_years" in t):
+        optional = []  # a failure's row may name its images and no more
     columns = ["subject", *(c for c in optional if all(c in t for t in tables.values())), *images]
     keyed = {}
     for name, table in tables.items():
@@ -105,3 +108,13 @@ def shared_comparisons(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFram
         name: table.loc[order[order.isin(shared)]].reset_index(drop=True)
         for name, table in keyed.items()
     }
+
+
+def alike_described(shared: dict[str, pd.DataFrame], groups: list[str]) -> dict[str, pd.DataFrame]:
+    """The shared rows with one lapse, age and set of groups for all: the first that a run gives."""
+    described: dict[str, pd.Series] = {}
+    for table in shared.values():
+        for name in ("lapse_years", "enroll_age", *groups):
+            if column := column_for(name, table.columns):
+                described[column] = described.get(column, table[column]).fillna(table[column])
+    return {name: table.assign(**described) for name, table in shared.items()}

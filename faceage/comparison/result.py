@@ -1,27 +1,32 @@
-"""Several studies on the same comparisons, and their differences by a paired subject bootstrap."""
+"""Several studies on the same comparisons, and their paired differences."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import combinations
-from typing import NamedTuple, NoReturn, Self
+from typing import NoReturn, Self
 
 import numpy as np
 import pandas as pd
 
-from faceage.aging.inputs import COVERAGES, Analysis, Provenance
-from faceage.aging.models import Model, with_unbounded_years
+from faceage.aging import archive
+from faceage.aging.answer import main_rows, same_group
+from faceage.aging.cautions import ABOUT_MODELS, about_failures
+from faceage.aging.groups import labeled
+from faceage.aging.inputs import Analysis, Provenance, scored
+from faceage.aging.models import MODEL_PERIOD, Model, as_model_period, with_unbounded_years
+from faceage.aging.rejections import each_group
 from faceage.aging.result import Study
 from faceage.aging.study import compute
 from faceage.comparison import page
-from faceage.comparison.pairing import image_columns, shared_comparisons
+from faceage.comparison.differences import COLUMNS, Differences
+from faceage.comparison.pairing import alike_described, image_columns, shared_comparisons
 from faceage.errors import Caution, FaceageError, require
 from faceage.page.blocks import SYNTHETIC, Page
 from faceage.page.numbers import plural
 from faceage.results import Record, Result, Run, frame, read_cautions, record_cautions
-from faceage.stats.bootstrap import Estimate, Resamples, estimate
-from faceage.stats.rates import OperatingPoint, lapse_bins
+from faceage.stats.bootstrap import Estimate
 
-CURVES = ["fnmr_by_lapse", "trends", "det"]
+CURVES = ["rejection_curves", "fnmr_by_lapse", "trends", "det"]
+WELL_REACHED = 0.1  # the share of subjects
 UNNAMED_IMAGES = Caution(
     "paired_by_id",
     "These runs do not name their images, so they are paired by subject ID and lapse alone. Make "
@@ -29,29 +34,24 @@ UNNAMED_IMAGES = Caution(
 )
 
 
-class Figure(NamedTuple):
-    """What is compared: the first columns of `differences`."""
-
-    figure: str
-    fmr: float | None = None
-    coverage: float | None = None
-    lapse_from: float | None = None
-    lapse_to: float | None = None
-
-
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Comparison(Result):
-    """Several matchers on the same genuine comparisons. A column NAME has NAME_low and NAME_high.
+    """Several matchers on the same genuine attempts. A column NAME has NAME_low and NAME_high.
 
     Args:
         headline: The answer, in a sentence.
         cautions: What a reader must know before quoting it.
         runs: A row per run, with its figures at the first FMR that all share.
-        differences: A row per pair of runs and figure: `run` minus `baseline`, and its `p`.
+        differences: A row per pair of runs, figure and group: `run` minus `baseline`, and its `p`.
+        periods: Each run's re-enrollment periods, as a study has them, with a column `run`.
+        horizons: Likewise its shares rejected.
+        baseline: The run that the others were tested against, if one was named.
+        horizon: The lapse at which the headline ranks the runs, if there is one.
         models: Each run's mixed models, fitted to the shared comparisons.
-        curves: The tables `fnmr_by_lapse`, `trends` and `det`, each with a column `run`.
+        curves: `rejection_curves`, `fnmr_by_lapse`, `trends` and `det`, each with a column `run`.
         subjects: How many all the runs share.
-        genuine: How many comparisons they share.
+        attempts: How many genuine attempts they share.
+        genuine: How many of those every run scored.
         left_out: For each run, the `genuine` comparisons and the `subjects` that others lack.
         settings: Those of the analysis.
         synthetic: Whether any of the faces were drawn.
@@ -59,7 +59,7 @@ class Comparison(Result):
     Example:
         >>> runs = [faceage.analyze(scores, thresholds={0.001: t}) for t in (0.45, 0.6)]
         >>> comparison = faceage.compare(runs, names=["Lenient", "Strict"]).result
-        >>> comparison.difference("Strict", "Lenient", "fnmr").low > 0
+        >>> comparison.difference("Strict", "Lenient", "horizon", years=10).low > 0
         True
     """
 
@@ -67,43 +67,70 @@ class Comparison(Result):
     cautions: list[Caution]
     runs: pd.DataFrame
     differences: pd.DataFrame
+    periods: pd.DataFrame
+    horizons: pd.DataFrame
+    baseline: str | None
+    horizon: float | None
     models: dict[str, dict[str, Model]]
     curves: dict[str, pd.DataFrame]
     subjects: int
+    attempts: int
     genuine: int
     left_out: pd.DataFrame
     settings: Analysis
     synthetic: bool
 
     @classmethod
-    def of(cls, studies: dict[str, Study], saved: Record, analysis: Analysis, seed: int) -> Self:
-        """Analyze each study again on the rows that all share, with the same resampled subjects.
+    def of(
+        cls,
+        studies: dict[str, Study],
+        settings: Analysis,
+        baseline: str | None,
+        seed: int,
+        *,
+        chose_fmr: bool,
+    ) -> Self:
+        """Analyze each study again on the attempts that all share.
 
-        The settings are the `saved` ones, except for those that `analysis` was given.
+        `chose_fmr` says that the user asked for the settings' FMRs, which the runs must then have.
         """
+        require(
+            baseline is None or baseline in studies,
+            f"baseline is {baseline!r}, and the runs are named {', '.join(studies)}.",
+        )
         anonymous = [name for name, study in studies.items() if not study.provenance.names_subjects]
         require(
             not anonymous,
             f"The scores of {' and '.join(anonymous)} name no subjects, so they cannot be paired "
             "with another run's. Analyze tables that have a subject column.",
         )
-        settings, paired = _paired(studies, saved, analysis, seed)
+        settings, paired = _paired(studies, settings, chose_fmr, seed)
         usable = [[point.fmr for point in study.inputs.usable_points] for study in paired.values()]
         fmr = next((fmr for fmr in usable[0] if all(fmr in own for own in usable)), None)
-        genuine = next(iter(paired.values())).genuine
-        subjects = genuine["subject"].nunique()
+        first = next(iter(paired.values()))
+        attempts = first.inputs.judged
+        subjects = attempts["subject"].nunique()
         left_out = pd.DataFrame(
-            {"genuine": len(own) - len(genuine), "subjects": own["subject"].nunique() - subjects}
-            for own in (study.genuine for study in studies.values())
+            {"genuine": len(own) - len(attempts), "subjects": own["subject"].nunique() - subjects}
+            for own in (study.inputs.judged for study in studies.values())
         ).set_axis(list(studies))
+        differences, periods, horizons = Differences.of(paired, baseline)
+        horizon = _headline_horizon(first, fmr)
         comparison = cls(
             cautions=list(_cautions(studies, paired, left_out)),
-            runs=pd.DataFrame({"run": name, **_overview(s, fmr)} for name, s in paired.items()),
-            differences=_differences(paired),
+            runs=pd.DataFrame(
+                {"run": name, **_overview(s, fmr, horizon)} for name, s in paired.items()
+            ),
+            differences=differences,
+            periods=periods,
+            horizons=horizons,
+            baseline=baseline,
+            horizon=horizon,
             models={name: study.models for name, study in paired.items()},
             curves=_curves(paired, fmr),
             subjects=subjects,
-            genuine=len(genuine),
+            attempts=len(attempts),
+            genuine=len(first.genuine),
             left_out=left_out,
             settings=settings,
             synthetic=any(study.provenance.synthetic for study in studies.values()),
@@ -115,10 +142,26 @@ class Comparison(Result):
         """The first FMR for which every run has a threshold."""
         return float(self.runs["fmr"].iloc[0]) if "fmr" in self.runs else None
 
-    def difference(self, run: str, baseline: str, figure: str) -> Estimate:
-        """One run's `fnmr`, `slope` or `reenrollment` minus another's, at that FMR."""
+    def difference(
+        self,
+        run: str,
+        baseline: str,
+        figure: str,
+        years: float | None = None,
+        group: str | None = None,
+    ) -> Estimate:
+        """One run's figure minus another's, at that FMR.
+
+        Args:
+            run, baseline: Two of the runs' names.
+            figure: `reenrollment`, `horizon`, `rejected`, `fnmr` or `slope`.
+            years: For `horizon`, one of `analysis.horizons`.
+            group: Such as `children` or `5-11`. By default, the headline's.
+        """
         rows = self.differences[self.differences["figure"] == figure]
         rows = rows[rows["fmr"].isna() | (rows["fmr"] == self.fmr)]
+        rows = rows if years is None else rows[rows["years"] == years]
+        rows = rows if group is None else rows[rows["group"] == group]
         for _, row in rows.iterrows():
             value, low, high = Estimate.from_row(row, "difference")
             if (row["run"], row["baseline"]) == (run, baseline):
@@ -128,10 +171,9 @@ class Comparison(Result):
         raise FaceageError(f"The comparison has no difference in {figure} of {run} and {baseline}.")
 
     def summary(self) -> list[str]:
-        notes = "\n".join(f"Note: {caution}" for caution in self.cautions)
-        return [
-            text for text in (SYNTHETIC if self.synthetic else "", self.headline, notes) if text
-        ]
+        banner = SYNTHETIC if self.synthetic else ""
+        notes = "\n".join(f"Note: {c}" for c in self.cautions if c.code not in ABOUT_MODELS)
+        return [text for text in (banner, self.headline, page.lead(self), notes) if text]
 
     def page(self) -> Page:
         return page.page(self)
@@ -147,9 +189,17 @@ class Comparison(Result):
             "headline": self.headline,
             **record_cautions(self.cautions),
             "synthetic": self.synthetic,
-            "counts": {"subjects": self.subjects, "genuine": self.genuine},
+            "counts": {
+                "subjects": self.subjects,
+                "attempts": self.attempts,
+                "genuine": self.genuine,
+            },
+            "baseline": self.baseline,
+            "horizon": self.horizon,
             "left_out": self.left_out.to_dict("index"),
             "runs": self.runs,
+            "reenrollment": self.periods,
+            "horizons": self.horizons,
             "differences": self.differences,
             "models": {
                 run: {name: model.record() for name, model in models.items()}
@@ -160,33 +210,41 @@ class Comparison(Result):
     @classmethod
     def read(cls, run: Run) -> Self:
         """Release 0.1.0 stored neither the curves nor the settings that it took from a run."""
-        results, saved = run.results, run.config["analysis"]
+        results, settings = run.results, archive.read_settings(run)
         models = {
             name: {model: Model.read(entry, _no_scores) for model, entry in entries.items()}
             for name, entries in results["models"].items()
         }
         for model in [model for own in models.values() for model in own.values()][:1]:
-            if not saved:
-                saved = {"bootstrap": model.replicates}
-                if model.reenrollment:
-                    saved["max_fnmr"] = model.reenrollment[0].share
-        settings = Analysis.read(saved or {})
+            if not run.config["analysis"]:
+                limit = model.reenrollment[0].share if model.reenrollment else settings.max_fnmr
+                settings = replace(settings, bootstrap=model.replicates, max_fnmr=limit)
+        runs = frame(results["runs"])
+        differences = labeled(frame(results["differences"]).reindex(columns=COLUMNS))
+        if "reenrollment" not in results:  # and it had only the mixed models' periods
+            runs = as_model_period(runs)
+            differences["figure"] = differences["figure"].replace("reenrollment", MODEL_PERIOD)
+        tested = differences["p"].notna()  # so an end that is null is unbounded
+        differences[tested] = differences[tested].fillna(
+            {"difference_low": -np.inf, "difference_high": np.inf}
+        )
         stored = [name for name in CURVES if (run.folder / "tables" / f"{name}.csv").exists()]
         return cls(
             headline=results["headline"],
             cautions=read_cautions(results),
-            runs=with_unbounded_years(frame(results["runs"]), settings.bootstrap > 0),
-            differences=frame(results["differences"]).reindex(columns=COLUMNS),
+            runs=with_unbounded_years(runs, settings.bootstrap > 0),
+            differences=differences,
+            periods=archive.read_periods(results.get("reenrollment")),
+            horizons=labeled(frame(results.get("horizons"))),
+            baseline=results.get("baseline"),
+            horizon=results.get("horizon"),
             models=models,
-            curves={name: run.table(name) for name in stored},
+            curves={name: labeled(run.table(name)) for name in stored},
             left_out=pd.DataFrame.from_dict(results["left_out"], "index"),
             settings=settings,
             synthetic=results.get("synthetic", False),
-            **results["counts"],
+            **{"attempts": results["counts"]["genuine"]} | results["counts"],
         )
-
-
-COLUMNS = ["run", "baseline", *Figure._fields, *Estimate().named("difference"), "p"]
 
 
 def _no_scores() -> NoReturn:
@@ -194,28 +252,39 @@ def _no_scores() -> NoReturn:
 
 
 def _paired(
-    studies: dict[str, Study], saved: Record, analysis: Analysis, seed: int
+    studies: dict[str, Study], settings: Analysis, chose_fmr: bool, seed: int
 ) -> tuple[Analysis, dict[str, Study]]:
     """The settings, at the FMRs that all were run at, and each study of the shared rows."""
-    settings = analysis.over(saved)
     first, *others = (list(s.operating_points.get("fmr", [])) for s in studies.values())
     common = [fmr for fmr in first if all(fmr in own for own in others)]
     wanted = [fmr for fmr in settings.fmr if fmr in common]
     require(
-        wanted or not common or "fmr" not in analysis.given(),
+        wanted or not common or not chose_fmr,
         f"The runs share thresholds only at FMR {common}. Run them again with "
         f"analysis.fmr={settings.fmr}.",
     )
     settings = replace(settings, fmr=list(dict.fromkeys(wanted + common)) or settings.fmr)
 
-    shared, inputs = shared_comparisons({n: s.genuine for n, s in studies.items()}), {}
+    tried = {
+        n: s.genuine if s.inputs.attempts is None else s.inputs.attempts for n, s in studies.items()
+    }
+    shared = alike_described(shared_comparisons(tried), settings.groups)
+    all_scored = np.all([table["score"].notna() for table in shared.values()], axis=0)
+    require(all_scored.any(), "These runs have no genuine comparison that all of them scored.")
+    inputs = {}
     for name, study in studies.items():
         own = study.inputs if common else replace(study.inputs, impostors=None, thresholds={})
-        if "fmr" in analysis.given():  # given thresholds are reported in their own order
+        if chose_fmr:  # given thresholds are reported in their own order
             asked = {fmr: own.thresholds[fmr] for fmr in wanted if fmr in own.thresholds}
             own = replace(own, thresholds=asked | own.thresholds)
-        chosen = replace(settings, identification=False)
-        inputs[name] = replace(own, genuine=shared[name], settings=chosen, seed=seed, attempts=None)
+        inputs[name] = replace(
+            own,
+            genuine=scored(shared[name].loc[all_scored, own.genuine.columns]),
+            attempts=shared[name],
+            acquisitions=None,
+            settings=replace(settings, identification=False),
+            seed=seed,
+        )
     everyone = pd.Index(np.concatenate([own.everyone() for own in inputs.values()]))
     return settings, {
         name: compute(
@@ -240,6 +309,9 @@ def _cautions(
         )
     if not image_columns({name: study.genuine for name, study in studies.items()}):
         yield UNNAMED_IMAGES
+    for name, study in studies.items():
+        if study.failures is None:
+            yield from (Caution(c.code, f"{name}: {c}") for c in about_failures(study))
     yield from dict.fromkeys(c for study in studies.values() for c in study.provenance.cautions)
     for caution in dict.fromkeys(c for study in paired.values() for c in study.cautions):
         names = [name for name, study in paired.items() if caution in study.cautions]
@@ -247,20 +319,41 @@ def _cautions(
         yield Caution(caution.code, f"{subject}: {caution}")
 
 
-def _overview(study: Study, fmr: float | None) -> dict[str, object]:
+def _overview(study: Study, fmr: float | None, horizon: float | None) -> dict[str, object]:
     figures: dict[str, object] = {}
     model = study.models.get("B_T")
     if fmr:
         figures |= study.operating_points.query("fmr == @fmr").to_dict("records")[0]
+        figures["headline_rejected"] = np.nan
+    figures["failures"] = study.failures
+    if first := next((g for g in each_group(study.inputs) if g.point.fmr == fmr), None):
+        share = first.decisions.share_rejected() if horizon is None else first.at(horizon)
+        assert share
+        figures |= share.estimate.named("headline_rejected") | first.period_columns()
     if study.inputs.impostors:
         figures["eer"] = study.eer
     if model:
         figures |= model.slope.named("slope")
     if model and fmr:
-        names = ["reenrollment", "tolerated_95", "tolerated_99"]
+        names = [MODEL_PERIOD, "tolerated_95", "tolerated_99"]
         for name, period in zip(names, model.periods_at(fmr), strict=True):
             figures |= period.named(name)
     return figures
+
+
+def _headline_horizon(study: Study, fmr: float | None) -> float | None:
+    """The longest horizon that a tenth of the headline's subjects reach, or else the shortest."""
+    if not fmr or study.horizons.empty:
+        return None
+    own = same_group(study.horizons, main_rows(study.periods, fmr).iloc[0]).dropna(
+        subset="rejected"
+    )
+    attempts = study.inputs.judged.iloc[study.inputs.groups[0].rows]
+    reach = attempts.groupby("subject")["lapse_years"].max().quantile(1 - WELL_REACHED)
+    well_reached = own["years"][own["years"] <= reach]
+    return (
+        float(well_reached.max() if len(well_reached) else own["years"].min()) if len(own) else None
+    )
 
 
 def _curves(studies: dict[str, Study], fmr: float | None) -> dict[str, pd.DataFrame]:
@@ -269,6 +362,8 @@ def _curves(studies: dict[str, Study], fmr: float | None) -> dict[str, pd.DataFr
     for name, study in studies.items():
         if fmr and all(len(other.fnmr_by_lapse) for other in studies.values()):
             curves["fnmr_by_lapse"][name] = study.fnmr_by_lapse.query("fmr == @fmr")
+        if fmr and len(study.curves):
+            curves["rejection_curves"][name] = study.curves.query("fmr == @fmr")
         if len(study.det):
             curves["det"][name] = study.det
         if "B_T" in study.models:
@@ -282,59 +377,3 @@ def _curves(studies: dict[str, Study], fmr: float | None) -> dict[str, pd.DataFr
         for name, tables in curves.items()
         if tables
     }
-
-
-def _differences(studies: dict[str, Study]) -> pd.DataFrame:
-    figures = {name: dict(_figures(study)) for name, study in studies.items()}
-    rows = [
-        (run, baseline, *figure, *_difference(figures[run][figure], values))
-        for baseline, run in combinations(studies, 2)
-        for figure, values in figures[baseline].items()
-        if figure in figures[run]
-    ]
-    return pd.DataFrame(rows, columns=COLUMNS).fillna(np.nan).infer_objects()
-
-
-def _figures(study: Study) -> Iterator[tuple[Figure, np.ndarray]]:
-    """Each figure, with its value followed by its replicates."""
-    inputs, fit = study.inputs, study.inputs.fit("B_T") if "B_T" in study.models else None
-    if fit:
-        yield Figure("slope"), fit.slopes()
-    for point in inputs.usable_points:
-        yield Figure("fnmr", point.fmr), _fnmrs(inputs.genuine, point, inputs.resamples)
-        for span, rows in lapse_bins(inputs.genuine):
-            figure = Figure("fnmr_by_lapse", point.fmr, None, span["lapse_from"], span["lapse_to"])
-            yield figure, _fnmrs(rows, point, inputs.resamples)
-        if fit:
-            yield (
-                Figure("reenrollment", point.fmr),
-                fit.reenrollment(point, inputs.settings.max_fnmr),
-            )
-            for coverage in COVERAGES:
-                yield Figure("tolerated", point.fmr, coverage), fit.tolerated(point, coverage)
-
-
-def _fnmrs(rows: pd.DataFrame, point: OperatingPoint, resamples: Resamples) -> np.ndarray:
-    """Each replicate counts its own subjects at its own threshold."""
-    scores, subjects = rows["score"].to_numpy(), rows["subject"]
-    thresholds = np.broadcast_to(point.resampled, len(resamples.weights))
-    lowest, highest = (
-        thresholds.min(initial=point.threshold),
-        thresholds.max(initial=point.threshold),
-    )
-    counted = np.column_stack([scores < lowest, np.ones(len(rows))])
-    always_rejected, trials = resamples.totals(subjects, counted).T
-    close = (scores >= lowest) & (scores < highest)
-    sometimes = (resamples.of(subjects[close]) * (scores[close] < thresholds[:, None])).sum(axis=1)
-    with np.errstate(invalid="ignore"):
-        return np.r_[(scores < point.threshold).mean(), (always_rejected + sometimes) / trials]
-
-
-def _difference(values: np.ndarray, baseline: np.ndarray) -> tuple[float, ...]:
-    """The difference, the ends of its interval, and its two-sided p."""
-    with np.errstate(invalid="ignore"):
-        difference = np.where(values == baseline, 0, values - baseline)  # never and never are equal
-    replicates = difference[1:][~np.isnan(difference[1:])]
-    rarer = min((replicates <= 0).sum(), (replicates >= 0).sum())
-    p = min(1, 2 * (rarer + 1) / (len(replicates) + 1)) if len(replicates) else np.nan
-    return *estimate(difference[0], replicates), p

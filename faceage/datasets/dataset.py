@@ -23,10 +23,11 @@ class Status(StrEnum):
     """What became of an image: the `status` column of `images.parquet`."""
 
     OK = "ok"
-    # Failures to acquire.
+    # Faults of the file, which count against no matcher.
     MISSING = "missing"  # no such file
     UNREADABLE = "unreadable"  # not an image, or a damaged one
     TOO_LARGE = "too_large"
+    # The matcher's failures to acquire.
     NO_FACE = "no_face"
     NO_TEMPLATE = "no_template"  # the matcher gave nothing usable
     # Faults of the data set, for which the image is left out.
@@ -36,6 +37,7 @@ class Status(StrEnum):
     UNDATED = "undated"  # it has no date, though others have
 
 
+MATCHER_FAILURES = [Status.NO_FACE, Status.NO_TEMPLATE]
 LEFT_OUT = "A study leaves them out."
 
 

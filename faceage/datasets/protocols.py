@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 import pandas as pd
@@ -135,6 +135,9 @@ class Protocol:
         min_gap_months: Drop images taken sooner than this after the subject's last one kept.
         min_images: Drop subjects who are left with fewer images.
         min_span_years: Drop subjects whose first and last images are closer than this.
+        max_age: Drop images known to be taken after this age.
+        pairs: `enrollment` compares a subject's first image with each later one, and `all` compares
+            every image with every later one.
 
     Example:
         >>> faceage.Protocol(min_gap_months=1, min_images=4, min_span_years=5) == faceage.MSP
@@ -145,6 +148,26 @@ class Protocol:
     min_gap_months: NonNegativeFloat = 0
     min_images: Annotated[int, Field(ge=2)] = 2
     min_span_years: NonNegativeFloat = 0
+    max_age: NonNegativeFloat | None = None
+    pairs: Literal["enrollment", "all"] = "enrollment"
+
+    def __post_init__(self) -> None:
+        require(
+            self.max_age is None or self.max_age >= self.min_age,
+            f"protocol.max_age is {self.max_age}, below protocol.min_age, which is "
+            f"{self.min_age:g}. To study children, add protocol.min_age=0.",
+        )
+
+    @property
+    def ages(self) -> str:
+        """The ages that are kept, in words."""
+        if self.max_age is None:
+            return f"at age {self.min_age:g} or later"
+        return f"at ages {self.min_age:g} to {self.max_age:g}"
+
+    def excludes(self, ages: pd.Series) -> pd.Series:
+        """Whether each age is known to be outside the limits."""
+        return (ages < self.min_age) | (ages > (np.inf if self.max_age is None else self.max_age))
 
     def select(self, selection: Selection) -> Selection:
         """Apply the rules in turn. The images come back in order, each subject's enrolled first."""
@@ -153,6 +176,9 @@ class Protocol:
         if self.min_age:
             young = selection.images["age"] < self.min_age
             selection = selection.without(young, f"taken before age {self.min_age:g}")
+        if self.max_age is not None:
+            old = selection.images["age"] > self.max_age
+            selection = selection.without(old, f"taken after age {self.max_age:g}")
         if self.min_gap_months:
             soon = _too_soon(in_order(selection.images), self.min_gap_months / 12)
             months = "a month" if self.min_gap_months == 1 else f"{self.min_gap_months:g} months"

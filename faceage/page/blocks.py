@@ -27,7 +27,7 @@ LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": 
 LATEX |= {mark: "\\" + mark for mark in "&%$#_{}"} | {"*": "{*}"}
 # Text with apostrophes before such a mark gets one more too, so that `read_csv` can undo it.
 FORMULA = r"'*[=+\-@\t\r]"
-LABELS = ["subject", "group", "run", "baseline", "model", "path", "label", "folder"]
+LABELS = ["subject", "by", "group", "run", "baseline", "model", "path", "label", "folder"]
 
 
 def inert(table: pd.DataFrame) -> pd.DataFrame:

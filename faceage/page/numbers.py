@@ -89,3 +89,8 @@ def _distinct(values: list[float], write: Format) -> list[str]:
 def plural(number: int, noun: str) -> str:
     """'1 image', or '1,200 images'."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def p_value(p: float) -> str:
+    """One digit, or a bound for a tiny one."""
+    return "< 0.001" if p < 0.001 else digits(p, 1 if p < 0.01 else 2)

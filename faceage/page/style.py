@@ -111,3 +111,11 @@ def with_intervals(panel: Axes, x: Any, rows: Any, name: str, **style: Any) -> N
     bars = [(rows[name] - rows[f"{name}_low"]).clip(0), (rows[f"{name}_high"] - rows[name]).clip(0)]
     style = {"marker": "o", "markersize": 4.5, "linestyle": "none", "capsize": 2.5, **style}
     panel.errorbar(x, rows[name], bars, **style)
+
+
+def with_band(panel: Axes, curve: pd.DataFrame, **look: Any) -> None:
+    """A curve of `rejected` over `years`, in a band from `low` to `high`."""
+    marker = "D" if len(curve) == 1 else ""  # of a study with a single lapse
+    panel.plot(curve["years"], curve["rejected"], lw=2, marker=marker, **look)
+    ends = curve["low"], curve["high"]
+    panel.fill_between(curve["years"], *ends, color=look["color"], alpha=0.15, lw=0)

@@ -11,28 +11,54 @@ from faceage.progress import working
 from faceage.scores.impostors import Impostors
 from faceage.scores.scorer import Scorer
 
-
-def pair_rows(subjects: pd.Series) -> tuple[np.ndarray, np.ndarray]:
-    """For images in study order, the positions of each comparison's enrollment and probe."""
-    enrolled = ~subjects.duplicated().to_numpy()
-    probes = np.flatnonzero(~enrolled)
-    return np.flatnonzero(enrolled)[enrolled.cumsum()[probes] - 1], probes
+MOST_PAIRS = 10_000_000  # genuine ones
 
 
-def genuine_table(images: pd.DataFrame, scorer: Scorer) -> pd.DataFrame:
-    """A row per comparison. `images` are in study order, row for row with the scorer's templates.
+def pair_rows(
+    subjects: pd.Series, all_pairs: bool = False, usable: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """For images in study order, the positions of each comparison's enrollment and probe.
 
-    A column that varies within subjects appears twice, as `enroll_NAME` and `probe_NAME`.
+    A subject's first image is enrolled or, with `all_pairs`, each that is `usable`.
     """
-    enrolls, probes = pair_rows(images["subject"])
-    starts, counts = np.unique(enrolls, return_counts=True)
-    scores = [
+    later = subjects.groupby(subjects).cumcount(ascending=False).to_numpy()
+    if not all_pairs:
+        later = later * ~subjects.duplicated().to_numpy()
+    elif usable is not None:
+        later = later * usable
+    require(
+        not all_pairs or later.sum() <= MOST_PAIRS,
+        f"protocol.pairs=all would make {later.sum():,} genuine comparisons, and the limit is "
+        f"{MOST_PAIRS:,}. Thin out the images with protocol.min_gap_months.",
+    )
+    enrolls = np.repeat(np.arange(len(later)), later)
+    return enrolls, enrolls + 1 + np.arange(len(enrolls)) - (later.cumsum() - later)[enrolls]
+
+
+def genuine_table(
+    images: pd.DataFrame, scorer: Scorer, all_pairs: bool = False, usable: np.ndarray | None = None
+) -> pd.DataFrame:
+    """A row per comparison of images in study order. A probe that is not `usable` scores NaN.
+
+    The usable images are row for row with the scorer's templates. A column that varies within
+    subjects appears twice, as `enroll_NAME` and `probe_NAME`.
+    """
+    usable = np.ones(len(images), bool) if usable is None else usable
+    enrolls, probes = pair_rows(images["subject"], all_pairs, usable)
+    starts, counts = np.unique((usable.cumsum() - 1)[enrolls[usable[probes]]], return_counts=True)
+    blocks = [
         scorer.block(slice(start, start + 1), slice(start + 1, start + 1 + count))[0]
         for start, count in zip(starts, counts, strict=True)
     ]
+    scores = np.full(len(probes), np.nan)
+    scores[usable[probes]] = np.concatenate(blocks)
+    require(
+        np.isfinite(scores[usable[probes]]).all(),
+        "The matcher gave scores that are NaN or infinite.",
+    )
     enroll, probe = (images.iloc[rows].reset_index(drop=True) for rows in (enrolls, probes))
-    table = probe[["subject", "lapse_years"]].assign(score=np.concatenate(scores).astype(float))
-    require(np.isfinite(table["score"]).all(), "The matcher gave scores that are NaN or infinite.")
+    lapses = (probe["lapse_years"] - enroll["lapse_years"]).round(9)
+    table = probe[["subject"]].assign(lapse_years=lapses, score=scores)
 
     for name in images.columns[images.notna().any()]:
         per = SCHEMA[name].per if name in SCHEMA else "covariate"
@@ -49,7 +75,7 @@ SCORES_AT_ONCE = 1 << 24
 
 
 def search(subjects: pd.Series, scorer: Scorer) -> pd.DataFrame:
-    """For each row of the genuine table, the mate's `rank`, `best_impostor` and `gallery` size.
+    """For each image after its subject's first, the mate's `rank`, `best_impostor` and `gallery`.
 
     An impostor who ties with the mate ranks ahead of it.
     """

@@ -4,21 +4,20 @@ A sample says roughly where the thresholds lie. One pass over all the pairs then
 score above a floor somewhat below them, so the thresholds are exact whatever the sample was.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
-from faceage.datasets.dataset import GROUPS
 from faceage.errors import require
 from faceage.scores.tail import ScoreCounter, ScoreCounts, Scored, SubjectCounter, Tail, allowed
 
 SAMPLE = 1 << 22  # scores
 GRID_STEPS = 48  # scores at which each subject's false matches are counted
 
-Group = tuple[str, str]  # such as ("gender", "female")
+GroupKey = tuple[str, str]  # such as ("gender", "female")
 
 
 class ImpostorSource(Protocol):
@@ -47,7 +46,7 @@ class Impostors:
     """The exact tail, the tails of pairs within each group, and a sample for the bulk."""
 
     tail: Tail
-    groups: dict[Group, Tail]
+    groups: dict[GroupKey, Tail]
     sample: ScoreCounts
     subjects: pd.Index | None
 
@@ -64,29 +63,36 @@ class Impostors:
         return np.where(thresholds >= tail.scores[0], exact, rough)
 
 
-def summarize(source: ImpostorSource, fmr: float, genuine: pd.DataFrame | None = None) -> Impostors:
-    """Count the tail far enough for any FMR up to `fmr`. `genuine` gives the subjects' groups."""
+def summarize(
+    source: ImpostorSource,
+    fmr: float,
+    members: Mapping[GroupKey, pd.Index] | None = None,
+    lowest: float = np.inf,
+) -> Impostors:
+    """Count the tail far enough for any FMR up to `fmr`, and for thresholds down to `lowest`.
+
+    `members` has the subjects of each group whose own pairs are to be counted too.
+    """
     scores = source.sample()
     _require_finite(scores)
     sample = ScoreCounts.of(scores)
     require(
-        len(sample.scores) > 1 or source.pairs == 1,
+        len(sample.scores) > 1 or source.pairs == 1 or np.isfinite(lowest),
         "All impostor scores are equal, so the matcher tells nobody apart.",
     )
-    groups: dict[Group, np.ndarray] = {}
-    if source.subjects is not None and genuine is not None:
-        labels = genuine.groupby("subject")[genuine.columns.intersection(GROUPS)].first()
-        for name, column in labels.reindex(source.subjects).items():
-            levels = sorted(column.dropna().unique())
-            groups |= {(str(name), level): (column == level).to_numpy() for level in levels}
+    groups: dict[GroupKey, np.ndarray] = {}
+    if source.subjects is not None and members:
+        groups = {key: source.subjects.isin(subjects) for key, subjects in members.items()}
 
     # The tail must also hold the thresholds of resampled subjects, whose FMR differs from `fmr` by
     # a factor with a log in proportion to 1 / sqrt(subjects). The constants are generous margins:
     # 5 times the FMR for 100 subjects, 1.8 times for 1,000, and at most 10 times, to bound memory.
     people = np.inf if source.subjects is None else len(source.subjects)
     reach = fmr * min(10, 1.1 * np.exp(15 / np.sqrt(people)))
+    reach = max(reach, float(sample.count(lowest)) / sample.total)
     while True:
         grid = _grid(sample, reach)
+        grid = np.union1d(grid, [lowest]) if lowest < grid[0] else grid
         tail, *within = _count(source, grid, list(groups.values()))
         if grid[0] == -np.inf or tail.tally.count(grid[0]) > allowed(fmr, source.pairs):
             return Impostors(tail, dict(zip(groups, within, strict=True)), sample, source.subjects)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from faceage.progress import working
 from faceage.scores.impostors import SAMPLE
@@ -91,13 +92,14 @@ class StoredImpostors:
                 yield Scored(rows["score"].to_numpy(), first, second)
 
     def pairs_within(self, groups: np.ndarray) -> np.ndarray:
-        pairs = np.zeros(groups.shape, int)
+        # Subjects who are in just the same groups are of one kind, and kinds are few.
+        kinds, kind = np.unique(groups, axis=1, return_inverse=True)
+        met = sparse.csr_array((groups.shape[1], kinds.shape[1]), dtype=int)
         for _, first, second in self.above(-np.inf):
             assert first is not None and second is not None
-            for counts, mask in zip(pairs, groups, strict=True):
-                inside = mask[first] & mask[second]
-                counts += np.bincount(np.r_[first[inside], second[inside]], minlength=len(mask))
-        return pairs
+            places = np.r_[first, second], kind[np.r_[second, first]]
+            met += sparse.csr_array((np.ones(2 * len(first), int), places), met.shape)
+        return groups * (met @ kinds.T.astype(int)).T
 
     def search(self, genuine: pd.DataFrame) -> pd.DataFrame:
         """The columns of `scores.genuine.search`, with the same rule for ties.

@@ -69,11 +69,10 @@ def read_scores(
     distance: bool,
     failure_score: float | None,
     reading: Reading,
-    use_own_impostors: bool,
 ) -> SuppliedScores:
     """Read the genuine scores, and prepare to stream the impostors. The keys are `analyze`'s.
 
-    With `use_own_impostors` and no `impostors`, those among the `scores` are used, if any.
+    With no `impostors`, those among the `scores` are used, if any.
     """
     source, others = ScoreSheet(scores, format, reading), None
     if impostors is not None:
@@ -97,7 +96,7 @@ def read_scores(
     if others:
         stored = others.impostors(sign, code)
         require(stored, "There is no impostor score among the impostors.")
-    elif source.is_labeled and use_own_impostors:
+    elif source.is_labeled:
         stored = source.impostors(sign, code)
 
     cautions = [fault.counted("comparison") for fault in faults]

@@ -13,6 +13,7 @@ from faceage.stats.bootstrap import CONFIDENCE, Estimate, Resamples
 Z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
 MOST_BINS = 9
 FEWEST_IN_BIN = 10  # subjects
+LEAST_STEP = 1.5  # the ratio of a threshold's FMR to that of the nearby one
 
 
 def wilson(rate: float, variance: float, trials: int, subjects: int) -> Estimate:
@@ -23,9 +24,14 @@ def wilson(rate: float, variance: float, trials: int, subjects: int) -> Estimate
     """
     spread = rate * (1 - rate)
     n = spread / max(variance, spread / trials) if spread else subjects
-    center, half = rate + Z**2 / (2 * n), Z * np.sqrt(spread / n + (Z / (2 * n)) ** 2)
+    return Estimate(rate, *map(float, wilson_ends(np.asarray(rate), np.asarray(n))))
+
+
+def wilson_ends(rate: np.ndarray, n: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The ends of Wilson's interval for rates from `n` independent trials."""
+    center, half = rate + Z**2 / (2 * n), Z * np.sqrt(rate * (1 - rate) / n + (Z / (2 * n)) ** 2)
     low, high = np.array([center - half, center + half]) / (1 + Z**2 / n)
-    return Estimate(rate, float(low) if rate > 0 else 0.0, float(high) if rate < 1 else 1.0)
+    return np.where(rate > 0, low.clip(0), 0.0), np.where(rate < 1, high.clip(max=1), 1.0)
 
 
 def subject_rate(events: pd.Series, subjects: pd.Series, other_variance: float = 0) -> Estimate:
@@ -79,14 +85,37 @@ def lapse_bins(table: pd.DataFrame) -> list[tuple[dict[str, float], pd.DataFrame
 
 
 @dataclass(frozen=True)
+class Drift:
+    """How far an estimated threshold may be off, told by ranks and not on the scores' scale.
+
+    Args:
+        nearby: Another threshold. Errors are measured in steps from the threshold to this one.
+        influence: How far each impostor subject pulls the threshold, if they are known.
+        other_variance: Or else the variance of its error.
+        landmarks: The impostor scores that all this was read from.
+    """
+
+    nearby: float
+    influence: pd.Series
+    other_variance: float
+    landmarks: list[float]
+
+    @classmethod
+    def none(cls, threshold: float) -> "Drift":
+        """That of a threshold that is exact."""
+        return cls(threshold, pd.Series(dtype=float), 0.0, [])
+
+
+@dataclass(frozen=True)
 class OperatingPoint:
     """Accept when score >= `threshold`, which is NaN for an FMR that the data cannot support."""
 
     fmr: float
     threshold: float = np.nan
     replicates: np.ndarray = field(default_factory=lambda: np.empty(0))  # empty if taken as fixed
-    achieved_fmr: float = np.nan
+    achieved_fmr: Estimate = field(default_factory=Estimate)  # a given threshold's has an interval
     rough: bool = False
+    drift: Drift | None = None  # None if the threshold was given, and so is exact
 
     @property
     def exists(self) -> bool:
@@ -117,20 +146,71 @@ def operating_point(fmr: float, impostors: Impostors, resamples: Resamples) -> O
         rarity = -np.log(np.maximum.accumulate(curves.clip(least)[:, ::-1], axis=1)[:, ::-1])
         crossings = np.array([np.interp(-np.log(fmr), row, grid) for row in rarity])
         replicates = tail.tally.nearest(threshold + crossings[1:] - crossings[0])
-    achieved = float(tail.tally.count(threshold) / tail.tally.total)
-    return OperatingPoint(fmr, threshold, replicates, achieved, tail.is_rough(threshold))
+    achieved = Estimate(float(tail.tally.count(threshold) / tail.tally.total))
+    drift = _drift(fmr, threshold, impostors)
+    return OperatingPoint(fmr, threshold, replicates, achieved, tail.is_rough(threshold), drift)
+
+
+def given_point(fmr: float, threshold: float, impostors: Impostors | None) -> OperatingPoint:
+    """A threshold that someone else set for this FMR, with the FMR that it really gives."""
+    real = _fixed_fmr(impostors.tail, threshold, impostors) if impostors else Estimate()
+    return OperatingPoint(fmr, threshold, achieved_fmr=real)
+
+
+def _fixed_fmr(tail: Tail, threshold: float, impostors: Impostors) -> Estimate:
+    rate = float(tail.tally.count(threshold) / tail.tally.total)
+    variance = rate**2 * _log_fmr_error(tail, threshold, impostors)[0]
+    return wilson(rate, variance, tail.tally.total, tail.tally.total)
+
+
+def _log_fmr_error(tail: Tail, threshold: float, impostors: Impostors) -> tuple[float, np.ndarray]:
+    """The variance of the log of the FMR at a threshold, and each member's influence on it."""
+    by_chance = 1 / max(1, int(tail.tally.count(threshold)))
+    if not (counts := tail.by_subject):
+        return by_chance, np.empty(0)
+    # Up to the sample's highest score, the grid's steps are ranks.
+    step = np.searchsorted(counts.grid, min(threshold, impostors.sample.scores[-1]), "right") - 1
+    matches = counts.matches[:, max(step, 0)]
+    total = max(1, matches.sum() / 2)
+    influence = (matches - matches.sum() * counts.pairs / counts.pairs.sum()) / total
+    # A false match counts for both its subjects, so their squares hold its own chance twice.
+    return max(0, influence @ influence - 2 / total) + by_chance, influence
+
+
+def _drift(fmr: float, threshold: float, impostors: Impostors) -> Drift:
+    """The threshold's error: that of its log FMR, less where ties hold the threshold in place."""
+    tally = impostors.tail.tally
+    variance, influence = _log_fmr_error(impostors.tail, threshold, impostors)
+    margin, matches = float(np.exp(Z * np.sqrt(variance))), int(tally.count(threshold))
+
+    def log_ratio(other: float) -> float:
+        return float(np.log(matches / tally.count(other)))
+
+    ends = [tally.threshold(fmr / margin), tally.threshold(min(1, fmr * margin))]
+    error = max(np.log(margin) if end is None else abs(log_ratio(end)) for end in ends) / Z
+    # A stricter threshold is preferred, since it tells rejected scores and failures alike.
+    stricter = tally.threshold(matches / tally.total / max(margin, LEAST_STEP))
+    looser = tally.threshold(min(1, matches / tally.total * max(margin, LEAST_STEP)))
+    nearby = next(t for t in (stricter, looser, threshold) if t is not None)
+    steps = error / log_ratio(nearby) if log_ratio(nearby) else 0.0
+    landmarks = [t for t in (nearby, *ends) if t is not None]
+    if not (size := np.linalg.norm(influence)):
+        return Drift(nearby, pd.Series(dtype=float), steps**2, landmarks)
+    assert impostors.subjects is not None and impostors.tail.by_subject
+    members = impostors.subjects[impostors.tail.by_subject.members]
+    return Drift(nearby, pd.Series(steps * influence / size, members), 0.0, landmarks)
 
 
 def group_fmr(
-    tail: Tail, point: OperatingPoint, subjects: pd.Index, resamples: Resamples
+    tail: Tail, point: OperatingPoint, impostors: Impostors, resamples: Resamples
 ) -> Estimate:
     """The FMR among one group's own pairs, at the shared threshold."""
-    if not (tail.tally.total and tail.by_subject):
+    if not (tail.tally.total and tail.by_subject) or impostors.subjects is None:
         return Estimate()
-    rate = float(tail.tally.count(point.threshold) / tail.tally.total)
     if not len(point.replicates):
-        return Estimate(rate)
-    grid, curves = _fmr_curves(tail.by_subject, subjects, resamples)
+        return _fixed_fmr(tail, point.threshold, impostors)
+    rate = float(tail.tally.count(point.threshold) / tail.tally.total)
+    grid, curves = _fmr_curves(tail.by_subject, impostors.subjects, resamples)
     rates = [np.interp(t, grid, row) for t, row in zip(point.replicates, curves[1:], strict=True)]
     return wilson(rate, float(np.var(rates)), tail.tally.total, len(tail.by_subject.members))
 
