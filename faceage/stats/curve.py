@@ -1,18 +1,20 @@
 """The share of attempts rejected as a smooth function of the lapse, and where it meets a limit.
 
-The curve is a probit regression of the decisions on a penalized quadratic spline. Attempts count
-equally, and the variance comes from whole subjects, as in a GEE with independent working
-correlation. docs/statistics.md explains the intervals and gives their measured coverage.
+    rate = floor + (1 - floor) * Phi(spline(lapse))
+
+The floor is the share that fails whatever the lapse, as bad photographs do. The spline is quadratic
+and penalized. Attempts count equally, and the variance comes from whole subjects, as in a GEE with
+independent working correlation. docs/statistics.md explains the intervals and gives their coverage.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.special import log_ndtr, ndtr, ndtri
+from scipy.special import ndtr, ndtri
 
 from faceage.stats.bootstrap import Estimate
 from faceage.stats.decisions import Decisions, Measured
@@ -23,6 +25,10 @@ BINS, KNOTS = 100, 16  # over the supported lapses
 # where there are next to no errors.
 LEVEL, SLOPE, CURVATURE = 10, 5, 10
 ROUGHNESSES = (30, 120, 480)  # how fast the curvature may change; the data choose one
+FLOOR_PROBIT, FLOOR_SD = -2.7, 0.6  # the floor's prior: 0.35%, and between 0.005% and 6%
+LEAST_RATE = 1e-12
+TOLERANCE = 1e-7  # a fit ends when a step would add less to the log-likelihood
+STEEP = 10  # a slope of the probit at which early errors can only be the floor's
 USUAL_INFORMATION = 0.224  # that of one attempt about the probit, at a rate of 5%
 NEAR_ENROLLMENT = 0.25  # data that start within this share of their range speak for lapse 0 too
 STEPS = 400  # of the grid on which a crossing is sought
@@ -97,7 +103,7 @@ class Curve:
         spline: Its basis.
         bins: Each attempt's bin of lapse.
         basis: The spline at each bin's mean lapse.
-        coefficients: Of the probit.
+        coefficients: The spline's, and then the floor's.
         nearby: The same at the nearby threshold.
     """
 
@@ -125,15 +131,13 @@ class Curve:
         edges = np.r_[
             np.linspace(start, end, KNOTS + 1), np.linspace(end, max(end, time.max()), 4)[1:]
         ]
-        splines = [Spline(scale, time.mean(), edges, roughness) for roughness in ROUGHNESSES]
-        fits = [_probit(spline(lapses), errors, trials) for spline in splines]
-        # A rougher curve must earn its place: it starts with lower odds.
-        best = np.argmax([evidence for _, evidence in fits] - np.log(ROUGHNESSES))
-        spline, coefficients = splines[best], fits[best][0]
+        spline, coefficients = _best_fit(
+            Spline(scale, time.mean(), edges, ROUGHNESSES[0]), lapses, errors, trials
+        )
 
         nearby, nearby_errors = coefficients, np.bincount(bins, decisions.rejected_nearby)
         if (nearby_errors != errors).any():
-            nearby, _ = _probit(spline(lapses), nearby_errors, trials)
+            nearby, _ = _fit(spline(lapses), nearby_errors, trials, coefficients)
         return cls(decisions, support, spline, bins, spline(lapses), coefficients, nearby)
 
     def at(self, lapses: np.ndarray) -> np.ndarray:
@@ -144,7 +148,7 @@ class Curve:
         """The mean rate over these lapses, or the rate at one."""
         estimate = Estimate(*(float(row[0]) for row in self._averages(lapses[None])))
         _, (gradient,), (step,) = self._linearized(lapses[None])
-        effects = (self.basis @ self._inverse @ gradient)[self.bins] * self._residuals
+        effects = (self._fitted[2] @ self._inverse @ gradient)[self.bins] * self._residuals
         influence = self.decisions.per_subject(effects) + step * self.decisions.drift
         return Measured(estimate, influence, step**2 * self.decisions.other_drift)
 
@@ -185,11 +189,12 @@ class Curve:
         It is NaN if the curve does not rise across that interval.
         """
         around = np.clip([low, high], *self.support)
-        if (rise := np.diff(self.spline(around) @ self.coefficients)[0]) <= 0:
+        rates, gradient, step = self._linearized(np.r_[years, around][:, None])
+        probit, start, end = ndtri(rates)
+        if end <= start:
             return np.nan
-        rate, gradient, step = self._linearized(np.array([[years]]))
-        error = np.sqrt(self._variance(gradient, step)[0]) / _density(ndtri(rate[0]))
-        half_width = max(Z * error * np.diff(around)[0] / rise, LEAST_GAIN * WANTED_YEARS)
+        error = np.sqrt(self._variance(gradient, step)[0]) / _density(probit)
+        half_width = max(Z * error * np.diff(around)[0] / (end - start), LEAST_GAIN * WANTED_YEARS)
         return self.decisions.subjects * float(half_width / WANTED_YEARS) ** 2
 
     def _averages(self, lapses: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -211,12 +216,8 @@ class Curve:
     def _linearized(self, lapses: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each row's mean rate, its gradient, and its change at the nearby threshold."""
         basis = self.spline(lapses)
-        probit = basis @ self.coefficients
-        rate, gradient = (
-            ndtr(probit).mean(axis=1),
-            (_density(probit)[..., None] * basis).mean(axis=1),
-        )
-        return rate, gradient, ndtr(basis @ self.nearby).mean(axis=1) - rate
+        (rate, gradient), (nearby, _) = _rates(basis, self.coefficients), _rates(basis, self.nearby)
+        return rate.mean(axis=1), gradient.mean(axis=1), (nearby - rate).mean(axis=1)
 
     def _variance(self, gradient: np.ndarray, step: np.ndarray) -> np.ndarray:
         """From the subjects, from what the smoothing may hide, and from the threshold."""
@@ -234,15 +235,15 @@ class Curve:
         return np.bincount(self.bins)
 
     @cached_property
-    def _weights(self) -> tuple[np.ndarray, np.ndarray]:
-        """By bin, what an error adds to the likelihood's slope, and an attempt's information."""
-        probit = self.basis @ self.coefficients
-        per_error = np.add(*_hazards(probit))
-        return per_error, per_error * _density(probit)
+    def _fitted(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """By bin: the rate, its gradient, and what one error adds to the likelihood's slope."""
+        rate, gradient = _rates(self.basis, self.coefficients)
+        return rate, gradient, gradient / (rate * (1 - rate))[:, None]
 
     @cached_property
     def _information(self) -> np.ndarray:
-        return (self.basis.T * self._trials * self._weights[1]) @ self.basis
+        _, gradient, per_error = self._fitted
+        return (gradient.T * self._trials) @ per_error
 
     @cached_property
     def _inverse(self) -> np.ndarray:
@@ -252,16 +253,15 @@ class Curve:
     @cached_property
     def _residuals(self) -> np.ndarray:
         """Each attempt's, enlarged by its subject's leverage as the jackknife would."""
-        decisions, (per_error, information) = self.decisions, self._weights
-        leverages = information * np.vecdot(self.basis @ self._inverse, self.basis)
+        decisions, (rate, gradient, per_error) = self.decisions, self._fitted
+        leverages = np.vecdot(gradient @ self._inverse, per_error)
         leverage = decisions.per_subject(leverages[self.bins]).clip(0, 0.9)
-        errors = decisions.rejected - ndtr(self.basis @ self.coefficients)[self.bins]
-        return errors * per_error[self.bins] / (1 - leverage)[decisions.subject]
+        return (decisions.rejected - rate[self.bins]) / (1 - leverage)[decisions.subject]
 
     @cached_property
     def _score_moments(self) -> tuple[np.ndarray, np.ndarray]:
         """The covariance of the likelihood's slope with itself, and with the threshold."""
-        scores = self._by_subject(self._residuals)
+        scores = self._by_subject(self._residuals) @ self._fitted[2]
         return scores.T @ scores, self.decisions.drift @ scores
 
     @cached_property
@@ -269,50 +269,76 @@ class Curve:
         """As a quadratic form in the basis: the share of a rate that rests on a typical subject."""
         information = USUAL_INFORMATION * (self.basis.T * self._trials) @ self.basis
         inverse = np.linalg.inv(information + np.eye(len(information)))
-        totals = self._by_subject(np.full(len(self.bins), USUAL_INFORMATION))
+        totals = self._by_subject(np.full(len(self.bins), USUAL_INFORMATION)) @ self.basis
         return inverse @ (totals.T @ totals) @ inverse
 
-    def _by_subject(self, values: np.ndarray) -> np.ndarray:
-        """Each subject's sum of their attempts' bases, weighted by these values."""
+    def _by_subject(self, values: np.ndarray) -> sparse.coo_array:
+        """The attempts' values, with a row for each subject and a column for each bin."""
         shape = len(self.decisions.drift), len(self.basis)
-        return sparse.coo_array((values, (self.decisions.subject, self.bins)), shape) @ self.basis
+        return sparse.coo_array((values, (self.decisions.subject, self.bins)), shape)
 
 
-def _probit(basis: np.ndarray, errors: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray, float]:
-    """The likeliest coefficients under their prior, and Laplace's log evidence for the basis."""
+def _rates(basis: np.ndarray, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rate at each row of the basis, and its gradient. The last coefficient is the floor's."""
+    probit, floor_probit = basis @ coefficients[:-1], FLOOR_PROBIT + FLOOR_SD * coefficients[-1]
+    above, accepted = ndtr(-floor_probit), ndtr(-probit)
+    of_spline = (above * _density(probit))[..., None] * basis
+    of_floor = (accepted * _density(floor_probit) * FLOOR_SD)[..., None]
+    rate = (1 - above * accepted).clip(LEAST_RATE, 1 - LEAST_RATE)
+    return rate, np.concatenate([of_spline, of_floor], axis=-1)
 
-    def log_posterior(values: np.ndarray) -> float:
-        probit = basis @ values
-        return (
-            errors @ log_ndtr(probit) + (trials - errors) @ log_ndtr(-probit) - values @ values / 2
-        )
 
-    values = np.zeros(basis.shape[1])
-    values[0] = ndtri((errors.sum() + 0.5) / (trials.sum() + 1)) / LEVEL
-    height = log_posterior(values)
-    for _ in range(100):  # Newton's method, on a function with one peak
-        probit = basis @ values
-        up, down = _hazards(probit)
-        slope = basis.T @ (errors * up - (trials - errors) * down) - values
-        bends = errors * up * (up + probit) + (trials - errors) * down * (down - probit)
-        hessian = (basis.T * bends) @ basis + np.eye(len(values))
-        step = np.linalg.solve(hessian, slope)
-        if step @ slope < 1e-8:
+def _best_fit(
+    smooth: Spline, lapses: np.ndarray, errors: np.ndarray, trials: np.ndarray
+) -> tuple[Spline, np.ndarray]:
+    """The spline of the roughness that the data favor, and its coefficients."""
+    # Early errors can be the floor's or the spline's, so the likelihood can have a peak for each.
+    basis, early = smooth(lapses), trials.cumsum() - trials < trials.sum() / 5
+    flat, rising = np.zeros((2, basis.shape[1] + 1))
+    flat[0] = ndtri((errors.sum() + 0.5) / (trials.sum() + 1)) / LEVEL
+    floor = min((errors[early].sum() + 0.5) / (trials[early].sum() + 1), 0.1)
+    rising[[0, 1, -1]] = flat[0], STEEP / SLOPE, (ndtri(floor) - FLOOR_PROBIT) / FLOOR_SD
+    fits = [_fit(basis, errors, trials, start) for start in (flat, rising)]
+    best, (coefficients, evidence) = smooth, max(fits, key=lambda fit: fit[1])
+    for roughness in ROUGHNESSES[1:]:
+        rougher, start = replace(smooth, roughness=roughness), coefficients.copy()
+        start[3:-1] *= best.roughness / roughness  # which is the same curve
+        fitted, more_evidence = _fit(rougher(lapses), errors, trials, start)
+        # A rougher curve must earn its place: its prior odds are lower in proportion.
+        if more_evidence - evidence < np.log(roughness / best.roughness):
             break
-        while (higher := log_posterior(values + step)) < height - 1e-9 * abs(height):
+        best, coefficients, evidence = rougher, fitted, more_evidence
+    return best, coefficients
+
+
+def _fit(
+    basis: np.ndarray, errors: np.ndarray, trials: np.ndarray, values: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """The likeliest coefficients near these, and Laplace's log evidence for the basis."""
+
+    def evaluate(values: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        rate, gradient = _rates(basis, values)
+        likelihood = errors @ np.log(rate) + (trials - errors) @ np.log1p(-rate)
+        return likelihood - values @ values / 2, rate, gradient
+
+    height, rate, gradient = evaluate(values)
+    for _ in range(200):  # Fisher scoring, with each step halved until it climbs
+        weighted = gradient.T / (rate * (1 - rate))
+        slope = weighted @ (errors - trials * rate) - values
+        information = (weighted * trials) @ gradient + np.eye(len(values))
+        step = np.linalg.solve(information, slope)
+        while (there := evaluate(values + step))[
+            0
+        ] < height + step @ slope / 4 and step @ slope > TOLERANCE:
             step /= 2
-        values, height = values + step, higher
-    return values, height - np.linalg.slogdet(hessian)[1] / 2
+        if step @ slope <= TOLERANCE:
+            break
+        values, (height, rate, gradient) = values + step, there
+    return values, height - np.linalg.slogdet(information)[1] / 2
 
 
 def _density(probit: np.ndarray) -> np.ndarray:
     return np.exp(-(probit**2) / 2) / np.sqrt(2 * np.pi)
-
-
-def _hazards(probit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The normal density over the rate, and over one minus the rate, without underflow."""
-    log_density = -(probit**2 + np.log(2 * np.pi)) / 2
-    return np.exp(log_density - log_ndtr(probit)), np.exp(log_density - log_ndtr(-probit))
 
 
 def _meeting(lapses: np.ndarray, rates: np.ndarray, limit: float, after: int) -> float:
