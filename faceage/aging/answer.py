@@ -59,6 +59,8 @@ def lead(study: "Study") -> str:
         sentences += [_horizons(study, first), _first_to_fail(study), _precision(first)]
     elif "lapse_years" not in study.genuine:
         sentences.append(f"There are no years to give: {study.skipped_models['B_T']}.")
+    if "lapse_years" in study.genuine and (reason := study.skipped_models.get("B_T")):
+        sentences.append(f"The mixed model B_T was not fitted: {reason}.")
     return " ".join(filter(None, sentences))
 
 

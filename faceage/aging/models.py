@@ -32,7 +32,7 @@ class Period:
     Example:
         >>> period = faceage.study(scores, thresholds={0.001: 0.5}).reenrollment
         >>> round(period.years.value), period.status.value
-        (10, 'within_observed')
+        (7, 'within_observed')
     """
 
     fmr: float

@@ -124,7 +124,7 @@ class Study(Result):
         Example:
             >>> rates = faceage.study(scores, thresholds={0.001: 0.5}).predict([12, 30])
             >>> rates["rejected"].round(1).tolist()
-            [0.4, nan]
+            [0.3, nan]
         """
         years = np.atleast_1d(np.asarray(lapses, float))
         return as_table([row for group in each_group(self.inputs) for row in group.rows_at(years)])

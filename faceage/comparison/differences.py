@@ -29,6 +29,7 @@ class Figure(NamedTuple):
 
 
 COLUMNS = ["run", "baseline", *Figure._fields, *LABELS, *Difference._fields]
+NONE = Difference(0, 0, 0, p=1)
 
 
 class Differences(NamedTuple):
@@ -50,17 +51,14 @@ class Differences(NamedTuple):
             for name, group in by_run.items():
                 periods += [{"run": name, **row} for row in group.period_rows()]
                 horizons += [{"run": name, **row} for row in group.horizon_rows()]
-            rows += [
-                (
-                    run,
-                    base,
-                    *figure,
-                    *group.group.labels.values(),
-                    *Difference.of(own, measured[base][figure]),
+            for base, run in pairs:
+                labels, are_one = (
+                    by_run[run].group.labels.values(),
+                    _are_one(by_run[run], by_run[base]),
                 )
-                for base, run in pairs
-                for figure, own in measured[run].items()
-            ]
+                for figure, own in measured[run].items():
+                    difference = NONE if are_one else Difference.of(own, measured[base][figure])
+                    rows.append((run, base, *figure, *labels, *difference))
         figures = {name: dict(_replicated(study)) for name, study in studies.items()}
         rows += [
             (run, base, *figure, None, None, None, *_difference(figures[run][figure], values))
@@ -81,6 +79,14 @@ def _groups_side_by_side(studies: dict[str, Study]) -> Iterator[dict[str, Reject
                 name: Rejections(study.inputs, points[fmr], group)
                 for (name, study), points in zip(studies.items(), usable, strict=True)
             }
+
+
+def _are_one(first: Rejections, second: Rejections) -> bool:
+    """Whether two runs decide and rank all attempts alike, as one matcher on two scales does."""
+    if (first.decisions.rejected != second.decisions.rejected).any():
+        return False
+    ranks = [run.inputs.judged["score"].rank() for run in (first, second)]
+    return ranks[0].equals(ranks[1])
 
 
 def _measured(group: Rejections) -> Iterator[tuple[Figure, Measured]]:

@@ -189,11 +189,8 @@ class Comparison(Result):
             "headline": self.headline,
             **record_cautions(self.cautions),
             "synthetic": self.synthetic,
-            "counts": {
-                "subjects": self.subjects,
-                "attempts": self.attempts,
-                "genuine": self.genuine,
-            },
+            "counts": {"subjects": self.subjects, "genuine": self.genuine},
+            "attempts": self.attempts,
             "baseline": self.baseline,
             "horizon": self.horizon,
             "left_out": self.left_out.to_dict("index"),
@@ -243,7 +240,8 @@ class Comparison(Result):
             left_out=pd.DataFrame.from_dict(results["left_out"], "index"),
             settings=settings,
             synthetic=results.get("synthetic", False),
-            **{"attempts": results["counts"]["genuine"]} | results["counts"],
+            attempts=results.get("attempts", results["counts"]["genuine"]),
+            **results["counts"],
         )
 
 

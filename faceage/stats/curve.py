@@ -18,7 +18,7 @@ from scipy.special import ndtr, ndtri
 
 from faceage.stats.bootstrap import Estimate
 from faceage.stats.decisions import Decisions, Measured
-from faceage.stats.rates import FEWEST_IN_BIN, Z, wilson_ends
+from faceage.stats.rates import Z, wilson_ends
 
 BINS, KNOTS = 100, 16  # over the supported lapses
 # The prior SDs of the probit's level, slope and curvature. They are wide enough to matter only
@@ -55,14 +55,15 @@ class Support(NamedTuple):
 
     @classmethod
     def of(cls, decisions: Decisions) -> "Support":
-        """Those that ten subjects reach from either side, or a third of a smaller group."""
+        """Those that a twentieth of the subjects reach from either side, or from 3 to 10 of them."""
         earliest, latest = (
             np.full(len(decisions.drift), np.inf),
             np.full(len(decisions.drift), -1.0),
         )
         np.minimum.at(earliest, decisions.subject, decisions.lapse)
         np.maximum.at(latest, decisions.subject, decisions.lapse)
-        enough = int(np.clip(decisions.subjects // 3, 1, FEWEST_IN_BIN))
+        subjects = decisions.subjects
+        enough = min(int(np.clip(subjects // 20, 3, 10)), (subjects + 1) // 2)
         first, last = float(np.sort(earliest)[enough - 1]), float(np.sort(latest)[-enough])
         return cls(0.0 if first <= NEAR_ENROLLMENT * last else first, last)
 

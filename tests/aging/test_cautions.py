@@ -85,7 +85,7 @@ def test_one_key_of_compare_leaves_the_others_as_they_were(analyze, faceage_comm
     ]
     assert faceage_command("compare", *words, "out=typed")[0] == 0
     passed = faceage.compare([run, run], analysis=faceage.Analysis(bootstrap=20))
-    years = run.results["models"]["B_T"]["reenrollment"][0]["years"]
+    years = run.results["reenrollment"][0]["years"]
     for comparison in (faceage.Run("typed"), passed):
         assert comparison.results["runs"][0]["reenrollment"] == pytest.approx(years)
         assert (

@@ -7,6 +7,7 @@ from scipy.stats import binomtest, pearsonr
 from sklearn.metrics import roc_curve
 
 from faceage.aging.fits import own_trends
+from faceage.aging.groups import members
 from faceage.aging.inputs import Analysis, Inputs, Provenance
 from faceage.aging.rates import disparities
 from faceage.aging.study import compute, study
@@ -32,7 +33,7 @@ def scored():
     vectors = vectors[images.index]
     scores = scorer(Embeddings("vectors.npy"), vectors)
     genuine = genuine_table(images, scores).join(search(images["subject"], scores))
-    impostors = summarize(AllPairs(images["subject"], scores), 1e-3, genuine)
+    impostors = summarize(AllPairs(images["subject"], scores), 1e-3, members(genuine, QUICK))
     inputs = Inputs(genuine, impostors, settings=Analysis(bootstrap=200))
     found = compute(inputs, Provenance(matcher=Card("embeddings")))
     return found, images.reset_index(drop=True), scores.block(slice(None), slice(None))
@@ -79,18 +80,18 @@ def test_observed_and_modeled_fnmr_agree_when_the_model_is_true(scored):
 def test_group_rates_are_counted_at_the_shared_threshold(scored):
     found, images, matrix = scored
     threshold = found.inputs.points[0].threshold
-    for row in found.groups.query("fmr == 1e-3").itertuples():
+    enrolled = images.groupby("subject")["age"].transform("min")
+    bands = np.select([enrolled < 30, enrolled < 50], ["18-29", "30-49"], "50+")
+    images, rows = images.assign(enroll_age=bands), found.groups.query("fmr == 1e-3")
+    assert len(rows) == 2 + 3 + 3
+    for row in rows.itertuples():
         inside = (images[row.attribute] == row.group).to_numpy()
         subject = pd.factorize(images["subject"])[0][inside]
         within = matrix[inside][:, inside][subject[:, None] < subject]
         assert row.group_fmr == pytest.approx((within >= threshold).mean(), abs=1.5 / len(within))
         assert row.group_fmr_low < row.group_fmr < row.group_fmr_high
-        assert (
-            row.fnmr
-            == (
-                found.genuine["score"][found.genuine[row.attribute] == row.group] < threshold
-            ).mean()
-        )
+        own = found.genuine["subject"].isin(images["subject"][inside])
+        assert row.fnmr == row.rejected == (found.genuine["score"][own] < threshold).mean()
 
 
 def test_replicate_thresholds_follow_true_resamples():
@@ -115,7 +116,7 @@ def test_replicate_thresholds_follow_true_resamples():
 
 
 def test_nists_summaries_by_hand():
-    groups = pd.DataFrame({"attribute": "race", "fmr": 0.001, "subjects": [9, 9, 9]})
+    groups = pd.DataFrame({"attribute": "race", "among": None, "fmr": 0.001, "subjects": [9, 9, 9]})
     groups = groups.assign(group_fmr=[0, 0, 0.3], fnmr=[0.01, 0.02, 0.04])
     fmr, fnmr = disparities(groups).itertuples()
     assert (fnmr.max_over_geomean, fnmr.gini) == pytest.approx((2, 3 / 7))
@@ -174,9 +175,9 @@ def test_factors_have_any_number_of_levels_and_an_alphabetical_reference(scored)
 @pytest.mark.parametrize(
     ("change", "model", "reason"),
     [
-        (lambda t: t.drop(columns="race"), "C_GR", "the data has no race"),
+        (lambda t: t.drop(columns=["gender", "race"]), "C_GR", "the data has no gender or race"),
         (lambda t: t.drop(columns="enroll_age"), "A_T", "the data has no enroll_age"),
-        (lambda t: t.assign(gender="male"), "C_GR", "gender has only one value"),
+        (lambda t: t.assign(gender="male", race="a"), "C_GR", "gender has only one value"),
         (
             lambda t: t.assign(race=t["race"].mask(t["subject"] < "s00002", "rare")),
             "C_GR",
@@ -190,6 +191,16 @@ def test_a_model_that_the_data_cannot_support_is_skipped(change, model, reason):
     found = study(change(genuine_scores(30)), analysis=QUICK)
     assert reason in found.skipped_models[model]
     assert "B_T" in found.models
+
+
+@pytest.mark.parametrize("race", [np.nan, "a"])
+def test_gender_is_modeled_where_race_is_absent_or_does_not_vary(race):
+    table = genuine_scores(60)
+    table["score"] -= 0.01 * table["lapse_years"] * (table["gender"] == "male")
+    model = study(table.assign(race=race), analysis=QUICK).models["C_GR"]
+    effect = model.parameters.set_index("term")["estimate"]["lapse:gender[male]"]
+    assert model.formula == "lapse * gender"
+    assert effect * table["score"].std() == pytest.approx(-0.01, abs=0.003)
 
 
 def test_a_formula_may_name_any_column():

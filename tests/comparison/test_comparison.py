@@ -46,6 +46,9 @@ def test_a_run_does_not_differ_from_itself(runs, tmp_path):
         "fnmr",
         "fnmr_by_lapse",
         "reenrollment",
+        "horizon",
+        "rejected",
+        "model_reenrollment",
         "tolerated",
     }
     assert (differences[["difference", "difference_low", "difference_high"]] == 0).all(axis=None)
@@ -62,7 +65,10 @@ def test_a_run_does_not_differ_from_itself(runs, tmp_path):
 def test_a_planted_difference_in_slope_is_found(runs, tmp_path):
     run = compared(runs, ["plain", "faster"], tmp_path / "run")
     rows = pd.DataFrame(run.results["differences"]).groupby("figure").first()
-    assert (rows.loc[["slope", "reenrollment", "tolerated"], "difference_high"] < 0).all()
+    assert (
+        rows.loc[["slope", "reenrollment", "model_reenrollment", "tolerated"], "difference_high"]
+        < 0
+    ).all()
     assert rows.loc["fnmr", "difference_low"] > 0
     assert rows.loc["slope", "p"] < 0.05
     assert "a rejects the fewest" in run.results["headline"]
@@ -85,7 +91,7 @@ def test_a_paired_fnmr_replicate_is_a_recount():
         "a": faceage.study(first, thresholds=0.5, analysis=settings),
         "b": faceage.study(second, thresholds=0.55, analysis=settings),
     }
-    comparison = faceage.Comparison.of(studies, {"models": {}}, settings, 0)
+    comparison = faceage.Comparison.of(studies, settings, None, 0, chose_fmr=False)
     row = comparison.differences.query("figure == 'fnmr'").iloc[0]
     assert comparison.difference("a", "b", "fnmr").high == -row["difference_low"]
     weights = studies["a"].inputs.resamples.of(first["subject"])
@@ -135,10 +141,10 @@ def test_a_comparison_takes_the_runs_own_settings(tmp_path):
     settings = faceage.Analysis(fmr=[0.01], max_fnmr=0.01, bootstrap=0)
     run = faceage.analyze(table, thresholds=0.45, analysis=settings, out=tmp_path / "one")
     results = faceage.compare([run, run], out=tmp_path / "both").results
-    assert results["runs"][0]["reenrollment"] == pytest.approx(
-        run.results["models"]["B_T"]["reenrollment"][0]["years"]
-    )
-    assert "not tested" in results["headline"]
+    (own,), (modeled,) = run.results["reenrollment"], run.results["models"]["B_T"]["reenrollment"]
+    assert (own["max_fnmr"], results["runs"][0]["reenrollment"]) == (0.01, own["years"])
+    assert results["runs"][0]["model_reenrollment"] == pytest.approx(modeled["years"])
+    assert {row["p"] for row in results["differences"] if row["figure"] == "slope"} == {None}
 
 
 @pytest.mark.slow

@@ -121,7 +121,11 @@ def test_a_misleading_sample_costs_a_pass_and_not_the_answer():
 def test_stored_scores_give_what_computed_ones_do():
     rng = np.random.default_rng(0)
     matrix, subject = rng.random((90, 90), np.float32), np.array([f"s{n % 30}" for n in range(90)])
-    genuine = pd.DataFrame({"subject": subject, "gender": np.tile(["f", "m"], 45)})
+    groups = {
+        ("gender", "f"): subject[::2],
+        ("gender", "m"): subject[1::2],
+        ("a", "b"): subject[:9],
+    }
     first, second = np.nonzero(subject[:, None] != subject)
     rows = pd.DataFrame(
         {
@@ -130,11 +134,11 @@ def test_stored_scores_give_what_computed_ones_do():
             "score": matrix[first, second],
         }
     )
-    stored = summarize(StoredImpostors(lambda: [rows[:1000], rows[1000:]]), 0.01, genuine)
-    computed = summarize(all_pairs(matrix, subject, symmetric=False), 0.01, genuine)
+    stored = summarize(StoredImpostors(lambda: [rows[:1000], rows[1000:]]), 0.01, groups)
+    computed = summarize(all_pairs(matrix, subject, symmetric=False), 0.01, groups)
     for ours, theirs in [
         (stored.tail, computed.tail),
-        (stored.groups["gender", "m"], computed.groups["gender", "m"]),
+        *((stored.groups[key], computed.groups[key]) for key in groups),
     ]:
         assert ours.tally.total == theirs.tally.total
         np.testing.assert_array_equal(ours.tally.scores, theirs.tally.scores)
