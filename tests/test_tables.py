@@ -343,8 +343,7 @@ def test_a_data_frame_of_scores_is_read_as_its_file_is(file):
     frame.to_parquet(file.with_suffix(".parquet"))
     keys = {"format": "auto", "distance": False, "failure_score": None, "reading": Reading()}
     held, saved = (
-        read_scores(source, None, **keys, use_own_impostors=True)
-        for source in (frame, file.with_suffix(".parquet"))
+        read_scores(source, None, **keys) for source in (frame, file.with_suffix(".parquet"))
     )
     pd.testing.assert_frame_equal(held.attempts, saved.attempts)
     assert held.impostors.sample().tolist() == saved.impostors.sample().tolist() == [0.1, 0.2]

@@ -93,4 +93,4 @@ def plural(number: int, noun: str) -> str:
 
 def p_value(p: float) -> str:
     """One digit, or a bound for a tiny one."""
-    return "< 0.001" if p < 0.001 else digits(p, 1 if p < 0.01 else 2)
+    return "<0.001" if p < 0.001 else digits(p, 1 if p < 0.01 else 2)

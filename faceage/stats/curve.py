@@ -55,7 +55,7 @@ class Support(NamedTuple):
 
     @classmethod
     def of(cls, decisions: Decisions) -> "Support":
-        """Those that a twentieth of the subjects reach from either side, or from 3 to 10 of them."""
+        """Those that a twentieth of the subjects reach from either side: from 3 to 10 people."""
         earliest, latest = (
             np.full(len(decisions.drift), np.inf),
             np.full(len(decisions.drift), -1.0),

@@ -1,5 +1,6 @@
 """A study as an object: it predicts, draws, comes back from its folder and is analyzed again."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -149,8 +150,12 @@ def test_a_run_of_format_1_has_a_result_that_can_be_saved_again(name, tmp_path):
     run = faceage.Run(RELEASED / name)
     again = run.result.save(tmp_path / "again")
     assert str(faceage.Run(again.folder).result).split(str(tmp_path))[0] in str(again)
-    for key in ("headline", "counts", "operating_points", "differences", "folds"):
+    for key in ("headline", "counts", "operating_points", "folds"):
         assert again.results.get(key) == run.results.get(key) or key not in run.results
+    for key in {"differences", "runs"} & set(run.results):  # whose periods were model B_T's
+        stored = json.loads(json.dumps(run.results[key]).replace("reenroll", "model_reenroll"))
+        for old, new in zip(stored, again.results[key], strict=True):
+            assert old.items() <= new.items()
 
 
 def test_a_study_of_format_1_is_analyzed_again_from_the_command_line(faceage_command):

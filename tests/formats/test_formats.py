@@ -63,7 +63,8 @@ def test_a_quality_measure_of_format_1():
 def test_an_analysis_and_a_comparison_of_format_1(tmp_path):
     run, comparison = faceage.Run(FIRST / "analyze"), faceage.Run(FIRST / "comparison")
     again = faceage.compare([run, run], names=["Old", "Twin"], out=tmp_path / "again").results
-    assert again["runs"][0] == pytest.approx(comparison.results["runs"][0])
+    for name, stored in comparison.results["runs"][0].items():  # whose period was model B_T's
+        assert again["runs"][0][name.replace("reenroll", "model_reenroll")] == pytest.approx(stored)
     assert again["models"]["Old"]["curved"]["fixed"] == pytest.approx(
         run.results["models"]["curved"]["fixed"]
     )
