@@ -8,28 +8,49 @@ import os
 import re
 import zipfile
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
 from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
 import pandas as pd
-from PIL import ExifTags, Image
 
 from faceage.datasets.dataset import EYES, Dataset, Population, Status, fault
+from faceage.datasets.exif import capture_text, capture_time
 from faceage.datasets.manifest import CONVERTERS, Manifest, dataset_of
 from faceage.errors import FaceageError, require
 from faceage.settings import settings
 from faceage.storage.cache import Cache, cached_folder
 from faceage.storage.weights import download
-from faceage.tables.cells import YEARS
 from faceage.tables.sheets import TABLES, open_sheet
 
-SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif"}
-SUFFIXES |= {".pgm", ".ppm", ".pnm", ".jp2", ".j2k", ".jpx"}
-SUFFIXES |= {".heic", ".heif", ".avif"}  # not read, but counted as unreadable
+SUFFIXES: tuple[str, ...] = (
+    ".jpg",
+    ".jpeg",
+    ".jpe",
+    ".jfif",
+    ".png",
+    ".tif",
+    ".tiff",
+    ".bmp",
+    ".webp",
+    ".gif",
+)
+SUFFIXES += (".pgm", ".ppm", ".pnm", ".pgm.bz2", ".ppm.bz2", ".jp2", ".j2k", ".jpx")
+SUFFIXES += (".heic", ".heif", ".hif", ".avif")
+RAW_SUFFIXES: tuple[str, ...] = (
+    ".dng",
+    ".nef",
+    ".nrw",
+    ".cr2",
+    ".cr3",
+    ".crw",
+    ".arw",
+    ".sr2",
+    ".srf",
+    ".orf",
+)
+RAW_SUFFIXES += (".raf", ".rw2", ".pef", ".srw", ".3fr", ".iiq")
 
 
 def image_files(root: Path) -> dict[str, Path]:
@@ -45,12 +66,20 @@ def image_files(root: Path) -> dict[str, Path]:
             and os.path.realpath(Path(folder, name)) not in seen
         ]
         inside = Path(folder).relative_to(root)
-        for name in names:
-            if not name.startswith(".") and name[name.rfind(".") :].lower() in SUFFIXES:
-                file = inside / name
-                text = os.fsencode(file.as_posix()).decode("utf-8", "backslashreplace")
-                files[text.replace("\\x", "%").replace("\\", "%5c").strip()] = file
+        for name in _photographs(names):
+            file = inside / name
+            text = os.fsencode(file.as_posix()).decode("utf-8", "backslashreplace")
+            files[text.replace("\\x", "%").replace("\\", "%5c").strip()] = file
     return dict(sorted(files.items()))
+
+
+def _photographs(names: list[str]) -> list[str]:
+    """A folder's images. A raw file with no export beside it is listed, to count as unreadable."""
+    visible = [name for name in names if not name.startswith(".")]
+    images = [name for name in visible if name.lower().endswith(SUFFIXES)]
+    exported = {name.rpartition(".")[0] for name in images}
+    raw = [name for name in visible if name.lower().endswith(RAW_SUFFIXES)]
+    return images + [name for name in raw if name.rpartition(".")[0] not in exported]
 
 
 def from_folder(
@@ -236,26 +265,26 @@ class Folders:
 
     def load(self, cache: Cache) -> Dataset:
         """List the folders, and read each image's date."""
+        unread = set()
 
         def row_of(path: str, file: Path) -> dict[str, object] | None:
             subject, inside, _ = path.partition("/")
-            return {"subject": subject, "date": _taken(file)} if inside else None
+            if not inside:
+                return None
+            text = capture_text(file)
+            taken = capture_time(text)
+            if text and not taken:
+                unread.add(path)
+            return {"subject": subject, "date": taken.isoformat() if taken else None}
 
         root = Path(self.path).expanduser()
         population = Population.of(self.population, root)
         dataset = from_folder(root, row_of, "the user's folders", population, "SUBJECT/photo.jpg")
-        undated = dataset.images["date"].isna()
+        undated, garbled = dataset.images["date"].isna(), dataset.images["path"].isin(unread)
         if undated.all():
             return dataset
-        lacking = fault(undated, "EXIF gives no date of capture", Status.UNDATED)
-        return replace(dataset, faults=(*dataset.faults, *lacking))
-
-
-def _taken(file: Path) -> str | None:
-    """Only DateTimeOriginal counts: the other tags date a scan or an edit."""
-    with suppress(Exception), Image.open(file) as image:  # damaged EXIF raises errors of any type
-        text = image.getexif().get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal]
-        # EXIF's form is 2004:03:25 12:00:00, and some cameras write ISO's.
-        taken = datetime.fromisoformat(re.sub(r"^(....):(..):", r"\1-\2-", text.strip("\0 ")[:19]))
-        return taken.isoformat() if taken.year in YEARS else None
-    return None
+        faults = [
+            *fault(undated & ~garbled, "EXIF gives no date of capture", Status.UNDATED),
+            *fault(garbled, "EXIF's date of capture is unreadable or impossible", Status.UNDATED),
+        ]
+        return replace(dataset, faults=(*dataset.faults, *faults))

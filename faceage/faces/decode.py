@@ -1,26 +1,25 @@
 """Decode an image file to upright 8-bit RGB, and describe the face in it."""
 
 import io
-import warnings
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
 
 import cv2
 import numpy as np
-from PIL import Image, ImageCms, ImageOps
+from PIL import ExifTags, Image, ImageCms, ImageOps, TiffImagePlugin
 
 from faceage.datasets.dataset import Status
 from faceage.errors import FaceageError
+from faceage.faces.formats import open_image, with_end_marker
 
 ADVICE: dict[str, str] = {
     Status.MISSING: "Paths are relative to the manifest's folder.",
     Status.UNREADABLE: (
-        "Check that the files are whole images, and not links or placeholders. Convert HEIC, AVIF "
-        "and raw files to JPEG."
+        "Check that the files are whole images, and not links or placeholders. Export raw files "
+        "as JPEG or TIFF."
     ),
     Status.TOO_LARGE: "Reduce the images to under 150 megapixels.",
     Status.NO_FACE: "If the images are already cropped to the face, pass faces.cropped=true.",
@@ -72,14 +71,9 @@ def stop_if_most_fail(statuses: Counter[str]) -> None:
         raise FaceageError(f"Stopped, because {explain_failures(statuses)}")
 
 
-FORMATS = ["JPEG", "PNG", "TIFF", "BMP", "PPM", "WEBP", "JPEG2000", "GIF"]
-MAX_PIXELS = 150_000_000
 WHITES = [2**bits - 1 for bits in (1, 8, 10, 12, 14, 16)]  # at each depth that cameras write
 GRAY = 128  # fills the part of a crop that is outside its photograph
 WORKING_SIDE = 1000  # a large image is reduced, but its longer side stays above this
-
-# Pillow warns about images over its own, lower limit. Ours is checked before any is decoded.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 class Undecodable(Exception):
@@ -122,13 +116,10 @@ class Photo:
 def decode(content: bytes, *, reduce: bool = True) -> Photo:
     """Decode a file's bytes, or raise `Undecodable`."""
     with _decoding():
-        image = _opened(io.BytesIO(content))
-        scale, wanted = 1.0, max(image.size) // WORKING_SIDE if reduce else 1
-        if wanted > 1:  # JPEG can skip the detail while it decodes
-            width, smaller = image.width, [max(1, side // wanted) for side in image.size]
-            drafted = image.draft(None, (smaller[0], smaller[1]))
-            scale = drafted[1][2] / width if drafted else 1.0
-        image.load()
+        try:
+            image, scale, wanted = _loaded(content, reduce)
+        except OSError:
+            image, scale, wanted = _loaded(with_end_marker(content), reduce)
         with suppress(Exception):  # damaged EXIF does not spoil the pixels
             ImageOps.exif_transpose(image, in_place=True)
         image = _rgb(image)
@@ -137,11 +128,23 @@ def decode(content: bytes, *, reduce: bool = True) -> Photo:
     return Photo(image, scale, content)
 
 
+def _loaded(content: bytes, reduce: bool) -> tuple[Image.Image, float, int]:
+    """The pixels, the scale at which they were read, and the factor of reduction that is wanted."""
+    image = open_image(io.BytesIO(content))
+    scale, wanted = 1.0, max(image.size) // WORKING_SIDE if reduce else 1
+    if wanted > 1:  # JPEG can skip the detail while it decodes
+        width, smaller = image.width, [max(1, side // wanted) for side in image.size]
+        drafted = image.draft(None, (smaller[0], smaller[1]))
+        scale = drafted[1][2] / width if drafted else 1.0
+    image.load()
+    return image, scale, wanted
+
+
 def header_status(file: Path) -> Status:
     """What a file's header alone says. Damage further in shows only when it is decoded."""
     try:
         with _decoding(), file.open("rb") as stream:
-            _opened(stream)
+            open_image(stream)
     except Undecodable as error:
         return error.status
     return Status.OK
@@ -159,16 +162,11 @@ def _decoding() -> Iterator[None]:
         raise Undecodable(Status.UNREADABLE) from error
 
 
-def _opened(stream: BinaryIO) -> Image.Image:
-    image = Image.open(stream, formats=FORMATS)
-    if image.width * image.height > MAX_PIXELS:
-        raise Image.DecompressionBombError
-    return image
-
-
 def _rgb(image: Image.Image) -> Image.Image:
     if image.mode[0] in "IF":
+        negative = _white_is_zero(image)  # Pillow undoes that only up to 8 bits
         image = _eight_bits(np.asarray(image))
+        image = ImageOps.invert(image) if negative else image
     if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
         with suppress(ImageCms.PyCMSError):  # a printer's inks are far from plain complements
             screen = ImageCms.createProfile("sRGB")
@@ -179,6 +177,11 @@ def _rgb(image: Image.Image) -> Image.Image:
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _white_is_zero(image: Image.Image) -> bool:
+    is_tiff = isinstance(image, TiffImagePlugin.TiffImageFile)
+    return is_tiff and image.getexif().get(ExifTags.Base.PhotometricInterpretation) == 0
 
 
 def _eight_bits(gray: np.ndarray) -> Image.Image:

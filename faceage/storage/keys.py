@@ -87,6 +87,7 @@ EXTRACTION_LIBRARIES = (
     "pandas",
     "scikit-learn",
     "pillow",
+    "pillow-heif",
     "pillow-simd",
     "opencv-python-headless",
     "opencv-python",
