@@ -66,7 +66,7 @@ class Result(ABC):
     Example:
         >>> result = faceage.study(scores)
         >>> result.figures[0], result.tables[0]
-        ('distributions', 'parameters')
+        ('band_B_T', 'parameters')
     """
 
     @abstractmethod

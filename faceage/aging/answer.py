@@ -205,7 +205,7 @@ def _precision(first: pd.Series) -> str:
     if first["status"] == Crossing.BEYOND:
         covered = years(first["last_lapse"])
         return f"The limit is not reached in the {covered} years that the data cover."
-    if np.isnan(first["subjects_needed"]):
+    if not first["subjects_needed"] > first["subjects"]:
         return ""
     whom = "subjects" if pd.isna(first["group"]) else first["group"]
     return (
@@ -234,6 +234,8 @@ def _duration(period: Estimate, extrapolated: bool = False) -> str:
     notes = []
     if np.isfinite(high):
         notes.append(f"{CI}{years(low)} to {years(high)}")
+    elif low == 0:
+        notes.append("the data are too few to bound this")
     elif np.isfinite(low):
         notes.append(f"{CI}from {years(low)} years up")
     if extrapolated:

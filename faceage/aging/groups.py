@@ -140,10 +140,10 @@ def levels_of(column: pd.Series, age_bands: list[int]) -> pd.Categorical:
     return pd.Categorical(pd.cut(column, [-np.inf, *cuts, np.inf], right=False, labels=labels))
 
 
-def in_reading_order(table: pd.DataFrame) -> pd.DataFrame:
+def in_reading_order(table: pd.DataFrame, by: str = "by") -> pd.DataFrame:
     """A table of groups with its age bands from youngest to oldest, across the life stages."""
     places = np.arange(len(table))
-    bands = np.flatnonzero(table["by"] == "enroll_age")
+    bands = np.flatnonzero(table[by] == "enroll_age")
     labels = table.iloc[bands]
     youngest = labels["group"].str.extract(r"(\d+)", expand=False).astype(int)
     places[bands] = bands[np.lexsort([labels["among"] != CHILDREN, youngest])]

@@ -84,6 +84,8 @@ def _opening(study: "Study") -> Iterator[Block]:
             "passes the dashed line. The curve stops where the data do."
         )
         yield Plot("rejections", caption, partial(figures.rejections, study))
+    else:
+        yield from page_models.band(study, "B_T", page_models.B_T_TITLE)
     yield from (caution for caution in study.cautions if caution.code not in ABOUT_MODELS)
 
 
@@ -191,7 +193,9 @@ def _groups(study: "Study") -> Iterator[Block]:
             " The test compares its share rejected, in percentage points, with that of the other "
             "groups of its kind at the same lapses. No p is corrected for the others."
         )
-    yield from table("groups", caption, study.groups, cells)
+    by_fmr = study.groups.groupby("fmr", sort=False)
+    rows = pd.concat(in_reading_order(rows, "attribute") for _, rows in by_fmr)
+    yield from table("groups", caption, rows, cells)
     cells = {
         "Attribute": lambda row: ", ".join(row[["attribute", "among"]].dropna()),
         "Shared FMR": column("fmr", target),

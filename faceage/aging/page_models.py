@@ -19,6 +19,7 @@ from faceage.stats.curve import Crossing
 if TYPE_CHECKING:
     from faceage.aging.result import Study
 
+B_T_TITLE = "Genuine scores over time, and model B_T."
 MARKS = (
     f"† is extrapolated beyond the lapses observed, and never means not within {HORIZON_YEARS} "
     "years."
@@ -34,7 +35,8 @@ def section(study: "Study") -> Iterator[Block]:
             "re-enrollment period."
         )
         yield Text(f"{answer.paper(study)} {text}" if len(study.periods) else answer.paper(study))
-    yield from band(study, "B_T", "Genuine scores over time, and model B_T.")
+    if len(study.curves):  # or else it opens the report
+        yield from band(study, "B_T", B_T_TITLE)
     yield from (caution for caution in study.cautions if caution.code in ABOUT_MODELS)
     yield from _over_time(study)
     yield from _estimates(study)

@@ -78,12 +78,12 @@ class Rejections:
         """The group's entry in `reenrollment`."""
         if not self.curve:
             return
-        (years, low, high), needed = self.years, np.nan
+        (years, low, high), limit, needed = self.years, self.inputs.settings.max_fnmr, np.nan
         if np.isfinite(years) and high - low > 2 * WANTED_YEARS:
-            needed = float(f"{self.curve.subjects_needed(years, low, high):.2g}")
+            needed = float(f"{self.curve.subjects_needed(years, limit):.2g}")
         yield {
             "fmr": self.point.fmr,
-            "max_fnmr": self.inputs.settings.max_fnmr,
+            "max_fnmr": limit,
             **self.group.labels,
             **{"years": years, "low": low, "high": high, "status": self.period[1].value},
             "first_lapse": self.curve.support.first,

@@ -18,7 +18,7 @@ from scipy.special import ndtr, ndtri
 
 from faceage.stats.bootstrap import Estimate
 from faceage.stats.decisions import Decisions, Measured
-from faceage.stats.rates import Z, wilson_ends
+from faceage.stats.rates import wilson_ends
 
 BINS, KNOTS = 100, 16  # over the supported lapses
 # The prior SDs of the probit's level, slope and curvature. They are wide enough to matter only
@@ -33,7 +33,6 @@ USUAL_INFORMATION = 0.224  # that of one attempt about the probit, at a rate of 
 NEAR_ENROLLMENT = 0.25  # data that start within this share of their range speak for lapse 0 too
 STEPS = 400  # of the grid on which a crossing is sought
 WANTED_YEARS = 1  # the half-width of a period's interval that is narrow enough
-LEAST_GAIN = 1.1  # by which an interval that is too wide is taken to need narrowing
 
 
 class Crossing(StrEnum):
@@ -184,31 +183,34 @@ class Curve:
         )
         return figure, status
 
-    def subjects_needed(self, years: float, low: float, high: float) -> float:
-        """About how many subjects like these would narrow a period's interval to the wanted width.
+    def subjects_needed(self, years: float, limit: float) -> float:
+        """About how many subjects like these would fix this crossing to a year either way.
 
-        It is NaN if the curve does not rise across that interval.
+        It is NaN if the curve is too flat there for any study of up to 1,000 times the size.
         """
-        around = np.clip([low, high], *self.support)
-        rates, gradient, step = self._linearized(np.r_[years, around][:, None])
-        probit, start, end = ndtri(rates)
-        if end <= start:
-            return np.nan
-        error = np.sqrt(self._variance(gradient, step)[0]) / _density(probit)
-        half_width = max(Z * error * np.diff(around)[0] / (end - start), LEAST_GAIN * WANTED_YEARS)
-        return self.decisions.subjects * float(half_width / WANTED_YEARS) ** 2
+        lapses = years + np.array([-WANTED_YEARS, WANTED_YEARS])
+        growths = np.geomspace(1, 1000, 300)
+        _, lows, highs = self._averages(lapses[:, None], growths[:, None])
+        settled = np.column_stack([highs[:, 0] < limit, lows[:, 1] > limit])
+        sides = self.support.holds(lapses)
+        enough = growths[settled[:, sides].all(axis=1)]
+        return self.decisions.subjects * enough[0] if sides.any() and len(enough) else np.nan
 
-    def _averages(self, lapses: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _averages(
+        self, lapses: np.ndarray, growth: np.ndarray | float = 1
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The mean rate over each row of lapses, and the ends of Wilson's interval for it.
 
         A few errors say little about how errors cluster. So the effective number of trials is
         taken as if one more subject had been rejected every time. With no errors at all, that
         makes it the number of subjects who bear on these lapses.
+
+        With a `growth`, the interval is that of a study so many times as large.
         """
         rate, gradient, step = self._linearized(lapses)
         basis = self.spline(lapses).mean(axis=1)
-        one_subject = np.vecdot(basis @ self._subject_weight, basis)
-        variance = self._variance(gradient, step)
+        one_subject = np.vecdot(basis @ self._subject_weight, basis) / growth
+        variance = self._variance(gradient, step) / growth
         trials = (rate * (1 - rate) + one_subject) / (variance + one_subject**2)
         if (rejected := self.decisions.rejected).all() or not rejected.any():
             rate = np.full_like(rate, rejected[0])

@@ -128,7 +128,9 @@ def test_any_small_table_gives_ordered_intervals(seed):
 
 def test_the_subjects_said_to_be_needed_give_about_a_year_either_way():
     small = [Curve.fit(drawn(rising, 200, seed)) for seed in range(15)]
-    needed = np.nanmedian([c.subjects_needed(*c.period(0.05)[0].estimate) for c in small])
+    needed = np.nanmedian(
+        [c.subjects_needed(c.period(0.05)[0].estimate.value, 0.05) for c in small]
+    )
     periods = [Curve.fit(drawn(rising, int(needed), seed)).period(0.05)[0] for seed in range(15)]
     assert 1.6 < np.median([p.estimate.high - p.estimate.low for p in periods]) < 2.5
 
