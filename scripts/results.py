@@ -14,8 +14,11 @@ from typing import Any
 
 import pandas as pd
 
-from faceage.page.numbers import count, digits, interval, percent, years
+from faceage.aging.answer import period_text
+from faceage.aging.archive import read_periods
+from faceage.page.numbers import count, digits, interval, percent
 from faceage.results import SWEEP_TABLE, Run
+from faceage.stats.bootstrap import Estimate
 
 OUT = Path("runs/results")
 PROTOCOLS = ["adults", "msp", "all"]
@@ -31,8 +34,8 @@ STEPS = {
 }
 COMMANDS = {name: f"{words} out={OUT.as_posix()}/{name}" for name, words in STEPS.items()}
 FIGURES = {
-    "results-fgnet.png": "adults/figures/band_B_T.png",
-    "results-matchers.png": "matchers/comparison/figures/fnmr_by_lapse.png",
+    "results-fgnet.png": "adults/figures/rejections.png",
+    "results-matchers.png": "matchers/comparison/figures/rejections.png",
 }
 
 Results = dict[str, Any]
@@ -48,11 +51,8 @@ def fall(results: Results) -> str:
 
 
 def period(results: Results) -> str:
-    entry = results["models"]["B_T"]["reenrollment"][0]
-    values = (
-        float("inf") if entry[key] is None else entry[key] for key in ("years", "low", "high")
-    )
-    return interval(*values, write=years)
+    first = read_periods(results["reenrollment"]).iloc[0]
+    return period_text(Estimate(*first[["years", "low", "high"]]), first["status"])
 
 
 def counted(name: str) -> Callable[[Results], str]:
@@ -124,7 +124,7 @@ def main() -> None:
     print(Run(OUT / "agedb").table("parameters").to_string())
     print(Run(OUT / "orb").results["headline"], Run(OUT / "orb").results["attribution"], sep="\n")
     for name, run in (protocols | matchers | {"agedb": Run(OUT / "agedb")}).items():
-        print(f"\n{name}:", *run.results["cautions"], sep="\n  ")
+        print(f"\n{name}:", run.result.summary()[:2], *run.results["cautions"], sep="\n  ")
     for name, source in FIGURES.items():
         shutil.copy(OUT / source, options.figures / name)
 
