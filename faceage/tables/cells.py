@@ -23,6 +23,14 @@ GENDERS |= dict.fromkeys(["f", "female", "w", "woman"], "female")
 RACES = {word[0]: word for word in ["white", "black", "asian", "hispanic", "other"]}
 UNKNOWN = {"n/a", "#n/a", "nan", "null", "\\n", "unknown", "-", "?", ""}  # not NA: Native American
 BLANK = [*UNKNOWN, "na", "none", "nat", "-nan", "<na>", "."]  # in place of a number or a date
+# How a pair is marked as of one person or of two. The first two lists could mark anything.
+YES, NO = ["1", "+1", "true", "t", "yes", "y"], ["0", "-1", "false", "f", "no", "n"]
+SAME = ["genuine", "gen", "mated", "mate", "target", "tgt", "same", "client", "authentic"]
+DIFFERENT = ["impostor", "imposter", "imp", "nonmated", "nonmate", "unmated", "nontarget"]
+DIFFERENT += ["different", "diff", "notsame"]
+PAIR_MARKS = dict.fromkeys([*YES, *SAME, "match", "matched", "positive", "pos"], True)
+PAIR_MARKS |= dict.fromkeys([*NO, *DIFFERENT, "nonmatch", "nomatch", "mismatch"], False)
+PAIR_MARKS |= dict.fromkeys(["mismatched", "negative", "neg"], False)
 SPACES = " \t\r\n\u00a0\u2007\u202f\u200b\u3000\ufeff"
 Converter = Callable[["InputTable", str], pd.Series]  # such as `InputTable.dates`
 
@@ -110,6 +118,13 @@ class InputTable:
         spelling |= dict.fromkeys(UNKNOWN)
         return text.map(dict(zip(counts.index, map(spelling.get, keys), strict=True))).astype("str")
 
+    def pair_marks(self, column: str) -> pd.Series:
+        """Whether each pair is of one person, from marks such as 1 and 0, or target and nontarget."""
+        marks = mark_words(self.cells[column])
+        cause = f"{column} is not 1 or 0, yes or no, genuine or impostor, or the like"
+        self.reject(~marks.isin(PAIR_MARKS), cause, column)
+        return marks.isin([word for word, same in PAIR_MARKS.items() if same])
+
     def numbers(self, column: str) -> pd.Series:
         """A column of finite numbers, with one decimal mark throughout."""
         if self.cells[column].dtype == float:
@@ -156,6 +171,11 @@ class InputTable:
     def _filled(self, column: str) -> pd.Series:
         text = self.cells[column]
         return text.mask(text.str.lower().isin(BLANK))
+
+
+def mark_words(text: pd.Series) -> pd.Series:
+    """Cells as `PAIR_MARKS` spells them: `Non-Mated` as `nonmated`, and `1.0` as `1`."""
+    return text.str.lower().str.replace(r"\b[-_ ]|_|\.0*(e\+00)?$", "", regex=True)
 
 
 def name_rows(rows: pd.Index) -> str:
