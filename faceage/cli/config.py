@@ -268,12 +268,13 @@ def _argument(key: Key) -> object:
         not key.builder or len(kinds) > 1,
         f"{name} is a group of settings. Set one, as in {name}.NAME=VALUE.",
     )
+    takes_list = [get_origin(kind) in (list, Sequence) for kind in kinds]
     require(
-        not (isinstance(value, list) and all(kind in (str, Path) for kind in kinds)),
+        not (isinstance(value, list) and {str, Path} & set(kinds) and not any(takes_list)),
         f"{name} is the list {value}, and must be text. If it has a comma or brackets, quote it "
         f"twice: \"{name}='VALUE'\"",
     )
-    if not isinstance(value, list) and all(get_origin(kind) in (list, Sequence) for kind in kinds):
+    if not isinstance(value, list) and all(takes_list):
         value = [value]
     if isinstance(value, int | float) and kinds == [Path]:
         value = str(value)

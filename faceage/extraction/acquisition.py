@@ -98,7 +98,7 @@ def acquire(
             devices.processes == 1, "matcher=embeddings reads no images, so it needs one device."
         )
         faces, measured = np.tile(face_record(Status.OK), len(images)), []
-        templates, marked = matcher.read(len(images))
+        templates, marked = matcher.read(images)
         training = images["subject"].isin(images["subject"][marked])
         content, device = _photograph_ids(images, templates), None
     else:
