@@ -1,5 +1,6 @@
-"""A benchmark's labeled pairs: reading LFW's `pairs.txt` or a table, and scoring them."""
+"""A benchmark's labeled pairs: checking them, finding who is in each image, and scoring them."""
 
+import shlex
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,20 +10,29 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from faceage.benchmarking.lists import PATHS, SUBJECTS, count_files, parts_in_order, read_list
+from faceage.benchmarking.packed import FOLDS, unpack
 from faceage.datasets.dataset import Dataset, Population, Status
-from faceage.errors import require
+from faceage.errors import FaceageError, require
 from faceage.extraction.acquisition import Acquired
 from faceage.faces.decode import explain_failures
 from faceage.matchers.contract import ImageMatcher, Matcher
 from faceage.matchers.trainable import TrainableMatcher
 from faceage.scores.scorer import scorer
+from faceage.storage.cache import Cache
+from faceage.tables import Reading
 from faceage.tables.cells import InputTable
-from faceage.tables.sheets import TABLES, open_sheet
 
-FOLDS = 10  # as in LFW
-PATHS, SUBJECTS = ["path_a", "path_b"], ["subject_a", "subject_b"]
-LABELS = {"1": True, "true": True, "0": False, "false": False}
-NAMING = "Add the columns subject_a and subject_b, or keep each subject's images in one folder."
+NAMES_IN_PATHS = [
+    r"([^/]+)/[^/]+$",  # the folder
+    r"([^/]+)_\d+\.\w+$",  # Ada_Byron_0001.jpg, as in LFW, CALFW and CPLFW
+    r"(?:^|/)\d+_([^/]+?) *_\d+_[fm]\.\w+$",  # 11706_AdaByron_31_f.jpg, as in AgeDB
+]
+FOLDERS_SEARCHED = 2000
+NAMING = (
+    "To name the subjects, use a table with the columns subject_a and subject_b, or keep each "
+    "subject's images in one folder."
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +42,7 @@ class PairList:
     pairs: pd.DataFrame
     dataset: Dataset
     named: bool  # if not, a subject is only a group of images that genuine pairs connect
+    packed: bool  # it is a `.bin`, which holds its images
 
     def positions(self) -> np.ndarray:
         """Where each pair's two images are in the data set, as (2, pairs)."""
@@ -45,6 +56,21 @@ class PairList:
             self.named or not (isinstance(matcher, TrainableMatcher) and matcher.weights is None),
             "This matcher must be trained first, and the list does not say who is in each image, "
             f"so no subjects can be set aside. {NAMING} Or pass matcher.weights=FOLDER.",
+        )
+
+    def require_images(self) -> None:
+        """Stop if most of the files are missing, and name a folder nearby that has them."""
+        root, paths = self.dataset.root, self.dataset.images["path"]
+        missing = paths[[not file.is_file() for file in self.dataset.files()]]
+        if len(missing) <= len(paths) / 2:
+            return
+        inside = [*root.glob("*/"), *root.glob("*/*/")][:FOLDERS_SEARCHED]
+        found = [folder for folder in [*inside, root.parent] if count_files(folder, missing[:5])]
+        options = [shlex.quote(f"images={folder}") for folder in found[:5]] or ["images=FOLDER"]
+        raise FaceageError(
+            f"{len(missing):,} of the list's {len(paths):,} images are missing, such as "
+            f"{root / missing.iloc[0]}. Name the folder that its paths are relative to: "
+            f"{' or '.join(options)}"
         )
 
     def scored(self, acquired: Acquired) -> pd.DataFrame:
@@ -72,95 +98,85 @@ def failures(images: pd.DataFrame) -> str:
 
 
 def read_pairs(
-    file: str | Path, images: str | Path | None = None, population: str | None = None
+    source: str | Path | pd.DataFrame,
+    images: str | Path | None = None,
+    population: str | None = None,
+    reading: Reading = Reading(),
+    cache: Cache | None = None,
 ) -> PairList:
     """Read a list whose paths are relative to `images`, or else to the file."""
-    file = Path(file).expanduser()
-    root = Path(images).expanduser() if images else file.parent
-    if file.suffix.lower() in TABLES:
-        sheet = open_sheet(file, [*PATHS, *SUBJECTS, "same", "fold"])
-        table = sheet.table(sheet.whole())
+    folder, packed = Path(), False
+    if not isinstance(source, pd.DataFrame):
+        source = Path(source).expanduser()
+        require(source.is_file(), f"pairs={source} is not a file.")
+        folder, packed = source.parent, source.suffix.lower() == ".bin"
+    if packed and isinstance(source, Path):
+        require(not images, f"{source} holds its own images, so leave out images={images}.")
+        table, root = unpack(source, cache or Cache.at(None))
     else:
-        table = _read_lfw(file)
-    require(root.is_dir(), f"images={images} is not a folder.")
-    table.need(*PATHS, "same", *table.cells.columns.intersection(["fold"]))
-    if set(SUBJECTS) & set(table.cells):
-        table.need(*SUBJECTS)
-    cells = table.cells
-    cells[PATHS] = cells[PATHS].assign(**{side: table.paths(side) for side in PATHS})
-    same = cells["same"].str.lower().str.removesuffix(".0").map(LABELS)
-    table.reject(same.isna() & cells["same"].notna(), "same is not 1, 0, true or false", "same")
-    table.reject(cells["path_a"] == cells["path_b"], "an image is paired with itself", "path_a")
-    table.finish()
-
-    pairs = cells[PATHS].assign(same=same.astype(bool))
-    require(pairs["same"].nunique() == 2, f"{file} needs both genuine and impostor pairs.")
-    pairs["fold"] = cells["fold"] if "fold" in cells else _default_folds(pairs["same"])
-    require(pairs["fold"].nunique() >= 2, f"{file} needs at least 2 folds.")
+        root = Path(images).expanduser() if images else folder
+        require(root.is_dir(), f"images={images} is not a folder.")
+        table = read_list(source, root, reading)
+    pairs = _pairs(table, may_repeat=packed)
     subjects, named = _subjects(table, pairs)
     pairs[SUBJECTS] = np.column_stack([pairs[side].map(subjects) for side in PATHS])
     rows = subjects.rename_axis("path").reset_index(name="subject").assign(date=pd.NaT, age=np.nan)
     # IDs that were made up here are nobody else's.
     people = Population.of(population, root) if named else Population("an unnamed pair list")
     dataset = Dataset(rows, root, "the pair list", people, prescribed=True)
-    return PairList(pairs, dataset, named)
+    return PairList(pairs, dataset, named, packed)
 
 
-def _read_lfw(file: Path) -> InputTable:
-    """After `FOLDS PAIRS` or `PAIRS` come the lines `NAME I J` and `NAME I OTHER J`."""
-    require(file.is_file(), f"pairs={file} is not a file.")
-    text = file.read_bytes().decode("utf-8-sig", errors="replace")
-    lines = [(at, line.split()) for at, line in enumerate(text.splitlines(), 1) if line.strip()]
-    header = lines.pop(0)[1] if lines else []
-    require(
-        len(header) in (1, 2) and all(map(str.isdecimal, header)),
-        f"{file} does not start with its numbers of folds and pairs, as LFW's pairs.txt does. "
-        "A table with the columns path_a, path_b and same must be named .csv, .xlsx or .parquet.",
-    )
-    folds, per_fold = int(header[0]) if len(header) == 2 else 1, 2 * int(header[-1])
-    require(
-        len(lines) == folds * per_fold > 0,
-        f"{file} announces {folds * per_fold:,} pairs, and has {len(lines):,}.",
-    )
-    rows = pd.DataFrame([_lfw_pair(words) for _, words in lines], [at for at, _ in lines])
-    if folds > 1:
-        rows["fold"] = np.arange(len(rows)) // per_fold
-    table = InputTable(rows, str(file))
-    table.reject(~rows["formed"], "it is neither NAME I J nor NAME I OTHER J")
+def _pairs(table: InputTable, may_repeat: bool) -> pd.DataFrame:
+    """`PATHS`, `same` and `fold`. Only if it `may_repeat` can a pair have one image twice."""
+    table.need(*PATHS, "same", *table.cells.columns.intersection(["fold"]))
+    if set(SUBJECTS) & set(table.cells):
+        table.need(*SUBJECTS)
+    cells = table.cells
+    cells[PATHS] = cells[PATHS].assign(**{side: table.paths(side) for side in PATHS})
+    same = table.pair_marks("same")
+    if not may_repeat:
+        table.reject(cells["path_a"] == cells["path_b"], "an image is paired with itself", "path_a")
     table.finish()
-    return table
 
-
-def _lfw_pair(words: list[str]) -> dict[str, object]:
-    same = len(words) == 3
-    names, numbers = ([words[0]] * 2, words[1:]) if same else (words[::2], words[1::2])
-    if len(words) not in (3, 4) or not all(map(str.isdecimal, numbers)):
-        return {"formed": False}
-    paths = [f"{name}/{name}_{int(n):04d}.jpg" for name, n in zip(names, numbers, strict=True)]
-    return dict(zip(PATHS + SUBJECTS, paths + names, strict=True), same=same, formed=True)
-
-
-def _default_folds(same: pd.Series) -> pd.Series:
-    """Cut each kind of pair into tenths, in order. In LFW's order these are LFW's folds."""
-    kinds = same.groupby(same)
-    return (kinds.cumcount() * FOLDS // kinds.transform("size")).astype("str")
+    pairs = cells[PATHS].assign(same=same)
+    require(pairs["same"].nunique() == 2, f"{table.source} needs both genuine and impostor pairs.")
+    pairs["fold"] = cells.get("fold", parts_in_order(pairs["same"], FOLDS).astype("str"))
+    require(pairs["fold"].nunique() >= 2, f"{table.source} needs at least 2 folds.")
+    return pairs
 
 
 def _subjects(table: InputTable, pairs: pd.DataFrame) -> tuple[pd.Series, bool]:
-    """The subject of each path: from its column, else its folder if that fits every label."""
-    declared = SUBJECTS[0] in table.cells
-    names = table.cells[SUBJECTS] if declared else pairs[PATHS].map(lambda p: Path(p).parent.name)
-    flat = pd.Series(names.to_numpy().ravel(), pairs[PATHS].to_numpy().ravel(), "str")
-    subjects = flat.groupby(level=0).first()
-    contradicted = (names.iloc[:, 0] == names.iloc[:, 1]) != pairs["same"]
-    if declared:
-        changed = (flat.to_numpy() != subjects[flat.index].to_numpy()).reshape(-1, 2).any(axis=1)
+    """The subject of each path, and whether it has a name.
+
+    That is from its column, or else from the first of `NAMES_IN_PATHS` that fits every label.
+    """
+    paths = pairs[PATHS].to_numpy().ravel()
+    if SUBJECTS[0] in table.cells:
+        names = pd.Series(table.cells[SUBJECTS].to_numpy().ravel(), paths, "str")
+        subjects = names.groupby(level=0).first()
+        changed = (names.to_numpy() != subjects[paths].to_numpy()).reshape(-1, 2).any(axis=1)
         table.reject(pd.Series(changed, pairs.index), "an image has another subject elsewhere")
-        table.reject(contradicted, "the label disagrees with the two subjects")
+        table.reject(_contradicted(pairs, names), "the label disagrees with the two subjects")
         table.finish()
-    if not contradicted.any():
         return subjects, True
+    for pattern in NAMES_IN_PATHS:
+        names = pd.Series(paths, paths, "str").str.extract(pattern, expand=False).fillna("")
+        subjects, contradicted = names.groupby(level=0).first(), _contradicted(pairs, names)
+        if not contradicted.any() and (names != "").all():
+            return subjects, True
+        require(
+            not contradicted.all(),
+            f"In {table.source}, every label is the opposite of what the paths say. A genuine pair "
+            "must have 1, and an impostor pair 0.",
+        )
     links = [subjects.index.get_indexer(pairs[side][pairs["same"]]) for side in PATHS]
     graph = coo_array((np.ones(len(links[0])), tuple(links)), shape=(len(subjects),) * 2)
     groups = connected_components(graph, directed=False)[1]
     return pd.Series([f"group {group}" for group in groups], subjects.index), False
+
+
+def _contradicted(pairs: pd.DataFrame, names: pd.Series) -> pd.Series:
+    """The pairs whose label disagrees with their two names, which are one after the other."""
+    first, second = names.to_numpy().reshape(-1, 2).T
+    return pairs["same"] != (first == second)

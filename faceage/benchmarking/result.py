@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from faceage.benchmarking import page
-from faceage.benchmarking.pairs import NAMING, SUBJECTS, failures
+from faceage.benchmarking.lists import SUBJECTS
+from faceage.benchmarking.pairs import NAMING, failures
 from faceage.datasets.dataset import Status
 from faceage.errors import Caution, require
 from faceage.matchers.contract import Card
@@ -102,6 +103,9 @@ class Benchmark(Result):
                 "trained on. So this is not the figure for the whole list."
             )
             cautions.append(Caution("training_subjects", text))
+        if repeated := (self.pairs["path_a"] == self.pairs["path_b"]).sum():
+            text = f"Kept, as the file has them: {plural(repeated, 'pair')} of one image twice."
+            cautions.append(Caution("self_pairs", text))
         if self.unnamed_subjects:
             text = (
                 "The list does not say who is in each image, so a training subject is recognized "

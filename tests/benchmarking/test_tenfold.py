@@ -16,6 +16,7 @@ def pairs_of(scores, same, folds):
     first = np.arange(len(scores))
     second = np.where(same, first, first + len(scores))
     columns = {"score": np.float32(scores), "same": np.array(same, bool), "fold": folds}
+    columns |= {"path_a": "first.jpg", "path_b": "second.jpg"}
     return pd.DataFrame(columns | {"subject_a": first, "subject_b": second})
 
 
