@@ -3,3 +3,4 @@ defaults:
   - data: manifest
   - matcher: facenet
   - quality: none
+  - launcher: null

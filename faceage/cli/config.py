@@ -6,6 +6,7 @@ its default, comes from the signature of the command or of a class, so the YAML 
 
 import dataclasses
 import inspect
+import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
@@ -260,7 +261,7 @@ def _arguments(target: partial, given: _Values, prefix: str = "") -> _Values:
 def _argument(key: Key) -> object:
     name, value, kinds = key.name, key.value, types_of(key.annotation)
     if key.builder and isinstance(value, dict):
-        return key.builder(**_arguments(key.builder, value, f"{name}."))
+        return _built(key.builder, _arguments(key.builder, value, f"{name}."), name)
     if value is None or key.annotation is Any:
         return checked(value, key.annotation, name)
     require(not is_group(name), f"Choose the {name} first, as in {name}=NAME.")
@@ -279,6 +280,19 @@ def _argument(key: Key) -> object:
     if isinstance(value, int | float) and kinds == [Path]:
         value = str(value)
     return checked(value, key.annotation, name)
+
+
+def _built(builder: partial, values: _Values, name: str) -> object:
+    """A group of settings. Its class does not know its place, so its messages are given it here.
+
+    `Routing` speaks of `router.exemplars`, for which one types `orb.router.exemplars`.
+    """
+    try:
+        return builder(**values)
+    except FaceageError as error:
+        own_keys = rf"(?<![\w./=])(?:\w+\.)*{name.rpartition('.')[2]}\.(?=[a-z])"
+        message = re.sub(own_keys, f"{name}.", str(error)) if "." in name else str(error)
+        raise FaceageError(message) from error
 
 
 def _typed_for_matcher() -> list[str]:

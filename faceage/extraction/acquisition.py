@@ -95,7 +95,8 @@ def acquire(
         images = images.assign(sha256=content.mask(content.isin(ABSENT)))
     elif isinstance(matcher, Embeddings):
         require(
-            devices.processes == 1, "matcher=embeddings reads no images, so it needs one device."
+            devices.processes == 1,
+            "matcher=embeddings reads no images, so leave out trainer.devices.",
         )
         faces, measured = np.tile(face_record(Status.OK), len(images)), []
         templates, marked = matcher.read(images)

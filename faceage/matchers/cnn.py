@@ -191,10 +191,13 @@ class CNN(TrainableMatcher, NetworkMatcher):
     def __post_init__(self) -> None:
         crop = self.crop or self.backbone.architecture.crop
         name, sides = self.backbone.name, {crop.width, crop.height}
-        require(name != "iresnet" or sides == {SIDE}, f"IResNet needs a crop of {SIDE} pixels.")
+        require(
+            name != "iresnet" or sides == {SIDE},
+            f"IResNet needs a crop of {SIDE} pixels. Leave out matcher.crop.",
+        )
         require(
             name != "inception" or min(sides) >= facenet.MIN_SIDE,
-            f"Inception needs a crop of {facenet.MIN_SIDE} pixels.",
+            f"Inception needs a crop of {facenet.MIN_SIDE} pixels or more. Leave out matcher.crop.",
         )
         object.__setattr__(self, "crop", crop)
 

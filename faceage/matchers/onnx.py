@@ -107,10 +107,12 @@ def runner(
     batch, *shape = (size if isinstance(size, int) and size > 0 else 0 for size in inputs[0].shape)
     order = (0, 1, 2, 3) if shape[-1] == 3 else (0, 3, 1, 2)
     offered = [(0, height, width, 3)[axis] for axis in order[1:]]
+    _, tall, wide, colors = np.array([batch, *shape])[np.argsort(order)]
+    require(colors in (0, 3), f"The model takes {inputs[0].shape}, and not images of 3 colors.")
     require(
         all(size in (0, ours) for size, ours in zip(shape, offered, strict=True)),
-        f"The model takes {inputs[0].shape}, and the crops are {offered}. Set matcher.crop.width "
-        "and matcher.crop.height.",
+        f"The model takes {inputs[0].shape}, and the crops are {offered}. Pass "
+        f"matcher.crop.width={wide or width} matcher.crop.height={tall or height}",
     )
 
     def run(images: np.ndarray) -> np.ndarray:

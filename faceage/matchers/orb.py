@@ -77,13 +77,13 @@ class Routing:
             f"router.neighbors must be from 1 to router.exemplars, which is {self.exemplars}.",
         )
 
-    def require_room(self, groups: int) -> None:
+    def require_room(self, groups: int, key: str) -> None:
         """Insist that the exemplars of this many groups span the components."""
         total = groups * self.exemplars
         require(
             self.components < total,
-            f"router.components is {self.components}, and {total} exemplars span only {total - 1} "
-            "dimensions. Lower it, or raise router.exemplars.",
+            f"{key}.components is {self.components}, and {total} exemplars span only {total - 1} "
+            f"dimensions. Lower it, or raise {key}.exemplars.",
         )
 
 
@@ -171,17 +171,23 @@ class OwnRaceBias(TrainableMatcher, VectorMatcher):
     def training_rows(self, images: pd.DataFrame) -> pd.DataFrame:
         images = images.assign(race=subject_groups(images))
         groups = chosen_groups(images["race"], self.groups, "matcher.groups")
-        self.router.require_room(len(groups))
+        self.router.require_room(len(groups), "matcher.router")
         images = images[images["race"].isin(groups)].sort_values("digest", kind="stable")
         images = images.groupby("race").head(self.max_training_images)
         needed = max(self.components + 1, self.router.exemplars)
+        limit = "components" if needed > self.router.exemplars else "router.exemplars"
+        require(
+            self.max_training_images >= needed,
+            f"Each group needs {needed} training images. Raise matcher.max_training_images, or "
+            f"lower matcher.{limit}.",
+        )
         for group in groups:
             subjects = images["subject"][images["race"] == group]
             require(
                 len(subjects) >= needed and subjects.nunique() >= 2,
                 f"Each group needs {needed} training images of at least 2 subjects, and the race "
                 f"{group!r} has {len(subjects)} images of {subjects.nunique()} subjects. Raise "
-                "train_share, lower matcher.components, or name the larger groups in "
+                f"train_share, lower matcher.{limit}, or name the larger groups in "
                 "matcher.groups=[...].",
             )
         return images

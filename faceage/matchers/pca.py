@@ -81,7 +81,7 @@ class Subspace:
         require(
             0 < components < min(vectors.shape),
             f"{components} components need more than {components} training images, and there are "
-            f"{len(vectors)}. Train on more, or lower the number of components.",
+            f"{len(vectors)}. Raise train_share, or lower matcher.components.",
         )
         solver = "full" if len(vectors) <= EXACT_UP_TO else "randomized"
         pca = PCA(components, svd_solver=solver, iterated_power=7, n_oversamples=components)

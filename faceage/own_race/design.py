@@ -101,7 +101,7 @@ def select(images: pd.DataFrame, design: OrbDesign, failed: pd.Series | None = N
     """
     images = images.assign(group=subject_groups(images))
     groups = chosen_groups(images["group"], design.groups, "orb.groups")
-    design.router.require_room(len(groups))
+    design.router.require_room(len(groups), "orb.router")
     pool = Selection(images).without(~images["group"].isin(groups), "subject is in no chosen group")
     if design.gender:
         require("gender" in images, "orb.gender needs a gender column.")

@@ -9,6 +9,7 @@ import pandas as pd
 from faceage.errors import require
 from faceage.quality.rqs import RankedQuality
 from faceage.settings import settings
+from faceage.tables import snake_case
 
 EYE_DISTANCE_SCALE = 30  # pixels; the size factor is 0.63 here, 0.86 at 60 and 0.95 at 90
 # An average face, in eye distances. The first two are from ArcFace's five-point template.
@@ -71,7 +72,7 @@ class Quality:
 
     def settled(self, images: pd.DataFrame, *, pixels: bool, landmarks: bool) -> "Quality":
         """Decide `auto`, and refuse a measure that the run has nothing to compute from."""
-        measure, column = self.measure, self.column.lower()
+        measure, column = self.measure, snake_case(self.column)
         listed = column in images and images[column].notna().any()
         if measure == "auto":
             if not self.weights and (listed or column != "quality"):
@@ -81,10 +82,16 @@ class Quality:
         require(
             measure != "column" or (listed and pd.api.types.is_numeric_dtype(images[column])),
             f"quality.column is {column!r}, but the manifest has no column of numbers by that "
-            "name.",
+            f"name. It has: {', '.join(images.select_dtypes('number').dropna(axis=1, how='all'))}.",
         )
-        require(measure != "rqs" or pixels, "quality=rqs reads images, and this matcher does not.")
-        require(measure != "geometry" or landmarks, "quality=geometry needs the face detector.")
+        fix = f"Pass quality={'column' if listed else 'none'}."
+        require(
+            measure != "rqs" or pixels,
+            f"quality=rqs reads images, and this matcher does not. {fix}",
+        )
+        require(
+            measure != "geometry" or landmarks, f"quality=geometry needs the face detector. {fix}"
+        )
         return Quality(measure, column, self.weights)
 
     def models(self) -> list[RankedQuality]:

@@ -72,18 +72,26 @@ def find_weights(
         return path
 
     path = Path(weights).expanduser()
-    if path.is_dir() and file:
+    if path.is_dir() and file and not (path / RECORD).exists():
         path /= file
-    require(
-        not path.is_dir(),
-        f"{key}={weights} is a folder. If faceage train wrote it, name its matcher too, as in "
-        "matcher=cnn.",
-    )
+    if path.is_dir():
+        raise FaceageError(f"{key}={weights} is a folder. {_use_of(path, key)}")
     forms = ["a file", f"a folder with {file}"] if file else ["a file"]
     forms += [name for name in releases if not name.startswith(HUB)]
     advice = advice or f"Give {', '.join(forms)}, or {HUB}OWNER/MODEL/FILE."
     require(path.is_file(), f"{key}: {path} is not a file. {advice}")
     return path
+
+
+def _use_of(folder: Path, key: str) -> str:
+    """Advice for a folder that was given in place of a file."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        kind = json.loads((folder / RECORD).read_bytes())["kind"]
+        if kind == "rqs":
+            return "It holds a quality measure, so give it as quality.weights=FOLDER."
+        if key == "matcher.weights":
+            return f"faceage train wrote it, so name its matcher too: matcher={kind}"
+    return f"Name the file in it, as in {key}=FILE."
 
 
 def download(url: str, target: Path, *, checksum: str, otherwise: str) -> Path:

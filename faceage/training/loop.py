@@ -142,9 +142,10 @@ def run(
     saved.load_state_dict(state["callbacks"][saved.state_key])
     if saved.diverged:
         shutil.rmtree(workspace)
+        otherwise = "" if precision == "float32" else ", or set matcher.training.precision=float32"
         raise FaceageError(
             f"The loss was no longer finite by step {state['global_step']:,}. Lower "
-            "matcher.training.learning_rate, or set matcher.training.precision=float32."
+            f"matcher.training.learning_rate and matcher.training.head_learning_rate{otherwise}."
         )
     weights = state["state_dict"].items()
     last = {name.removeprefix(BACKBONE): w for name, w in weights if name.startswith(BACKBONE)}
