@@ -8,11 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from faceage.errors import FaceageError, require
 from faceage.tables import Reading
 from faceage.tables.cells import InputTable
-from faceage.tables.sheets import PARQUET, WORKBOOKS, open_sheet
+from faceage.tables.sheets import (
+    HEADER_WITHIN,
+    MOST_BYTES,
+    PARQUET,
+    WORKBOOKS,
+    open_sheet,
+    require_room,
+)
 
 PATHS, SUBJECTS = ["path_a", "path_b"], ["subject_a", "subject_b"]
 COLUMNS = [*PATHS, *SUBJECTS, "same", "fold"]
@@ -33,9 +41,9 @@ def read_list(source: Path | pd.DataFrame, root: Path, reading: Reading) -> Inpu
     """A row per pair, numbered as in the source. `root` is the folder of the images."""
     if isinstance(source, Path) and source.suffix.lower() not in PARQUET | WORKBOOKS:
         lines = _lines(source, reading)
-        if re.match(KAGGLE_HEADER, first := lines.iloc[0]):
+        if re.match(KAGGLE_HEADER, lines.iloc[0]):
             return _from_lines(lines.iloc[1:], LFW, str(source), root)
-        if not (reading.columns or _is_header(first, reading)):
+        if not (reading.columns or _has_header(lines, reading)):
             form = max(FORMS, key=lambda form: lines.str.fullmatch(form.pattern).sum())
             return _from_lines(lines, form, str(source), root)
     sheet = open_sheet(source, COLUMNS, reading, "The pair list")
@@ -53,16 +61,21 @@ def _usual(names: list[str]) -> dict[str, str]:
     return ours
 
 
-def _is_header(line: str, reading: Reading) -> bool:
-    """Whether a line names both images' columns, or has neither a number nor a file in it."""
-    names = reading.names(re.split(SEPARATOR, line), COLUMNS)
-    has_data = re.search(rf"(?:^|{SEPARATOR})-?\d+(?:{SEPARATOR}|$)|{SUFFIX}", line)
-    return set(PATHS) <= {*names, *_usual(names).values()} or not has_data
+def _has_header(lines: pd.Series, reading: Reading) -> bool:
+    """Whether the first line has neither a number nor a file, or an early one names both images."""
+    if not re.search(rf"(?:^|{SEPARATOR})-?\d+(?:{SEPARATOR}|$)|{SUFFIX}", lines.iloc[0]):
+        return True
+    early = (
+        reading.names(re.split(r"[,;|\t]", line), COLUMNS) for line in lines.head(HEADER_WITHIN)
+    )
+    return any(set(PATHS) <= {*names, *_usual(names).values()} for names in early)
 
 
 def _lines(file: Path, reading: Reading) -> pd.Series:
     """The lines that are neither blank nor comments, by number."""
-    content = file.read_bytes()
+    with pa.input_stream(str(file)) as stream:  # which unpacks a .gz
+        content = stream.read(MOST_BYTES + 1)
+    require_room(content.count(b"\n"), len(content), str(file))
     is_wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))  # as PowerShell redirects output
     text = content.decode(reading.encoding or ("utf-16" if is_wide else "utf-8-sig"), "replace")
     lines = pd.Series(dict(enumerate(text.splitlines(), 1)), dtype=object)

@@ -1,5 +1,7 @@
 """Reading pair lists in the forms in which they circulate."""
 
+import gzip
+
 import pandas as pd
 import pytest
 
@@ -57,6 +59,8 @@ FORMS = {
     "powershell.txt": lines("{a}\t{b}\t{same}").encode("utf-16"),
     "cplfw.txt": lines("{a} {same}\r\n{b} {same}"),
     "usual.csv": "img1,img2,label,age_gap\n" + lines("{a},{b},{same},12").replace("/", "\\"),
+    "titled.csv": f"Our pairs, 2024\n\n{HEAD}\n" + lines("{a},{b},{same}"),
+    "packed.txt.gz": gzip.compress(lines("{a} {b} {same}").encode()),
     "usual.txt": "Is same;Image A;Image B\n" + lines("{same};{a};{b}"),
 }
 
