@@ -22,10 +22,11 @@ from faceage.matchers.contract import Card
 from faceage.page.numbers import plural
 from faceage.progress import working
 from faceage.results import Run
+from faceage.scores.formats import ScoreFormat
 from faceage.scores.impostors import summarize
-from faceage.scores.supplied import ScoreFormat, read_scores
+from faceage.scores.supplied import FailureScore, read_scores
 from faceage.settings import Seed, checks_arguments
-from faceage.tables import Reading
+from faceage.tables import Reading, snake_case
 
 Scores: TypeAlias = pd.DataFrame | str | PathLike[str]
 Thresholds = float | list[float] | dict[float, float]
@@ -42,7 +43,7 @@ def study(
     *,
     protocol: Protocol = ALL,
     distance: bool = False,
-    failure_score: float | None = None,
+    failure_score: FailureScore = None,
     format: ScoreFormat = "auto",
     data: Reading = Reading(),
     name: str = UNNAMED,
@@ -113,7 +114,8 @@ def study(
         lowest = min(given.values(), default=np.inf)
         summary = summarize(supplied.impostors, max(given or analysis.fmr), groups, lowest)
     result = compute(Inputs(scored(attempts), summary, given, analysis, seed, attempts), provenance)
-    _refuse_reversed(result, distance)
+    marks = supplied.columns.query("read_as == 'genuine' and not column.str.startswith('field_')")
+    _refuse_reversed(result, distance, "".join(map(snake_case, marks["column"][:1])))
     return result
 
 
@@ -125,6 +127,13 @@ def compute(inputs: Inputs, provenance: Provenance, *, by_group: bool = True) ->
         "There is nothing to study: all genuine scores are equal. Check the matcher or the score "
         "column.",
     )
+    if inputs.impostors and inputs.impostors.pairs > 1:
+        distinct = inputs.impostors.sample.scores
+        require(
+            len(distinct) > 1 or genuine["score"].median() > distinct[0],
+            "All impostor scores are equal, and most genuine ones no higher, so the matcher tells "
+            "nobody apart.",
+        )
     operating_points, models, skipped = rates.operating_points(inputs), {}, {}
     rows: defaultdict[str, list[dict[str, object]]] = defaultdict(list)
     with working("Fitting models"):
@@ -277,12 +286,15 @@ def _given_thresholds(
     return thresholds
 
 
-def _refuse_reversed(result: Study, distance: bool) -> None:
+def _refuse_reversed(result: Study, distance: bool, mark: str) -> None:
+    """`mark` is the user's name of the column that says which pairs are genuine, if any."""
     median, inputs = result.genuine["score"].median(), result.inputs
     if inputs.impostors:
         sample = inputs.impostors.sample
         is_reversed = int(sample.count(np.nextafter(median, np.inf))) > 0.5 * sample.total
         cause = "impostors look more alike than genuine pairs"
+        if mark:
+            cause += f". If {mark} is true of the impostors, pass data.columns.impostor={mark}"
     else:
         rising = "B_T" in result.models and result.models["B_T"].slope.value > 0
         is_reversed = rising and median < min(inputs.thresholds.values(), default=-np.inf)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 # What each command does, and an example.
 COMMANDS = {
     "demo": ("Run the whole study on a synthetic cohort, offline", ""),
-    "check": ("Validate a data set and print its statistics", "data.path=photos.csv protocol=msp"),
+    "check": ("Validate a data set or a score file", "data.path=photos.csv protocol=msp"),
     "embed": ("Detect, crop and embed", "data.path=photos.csv out=embedded"),
     "train": ("Fit a matcher or the quality measure", "matcher=cnn data.path=photos.csv out=mine"),
     "evaluate": ("Go from dated photographs to the report", "data=manifest data.path=photos.csv"),
@@ -82,6 +82,8 @@ def _run(command: str, argv: list[str]) -> None:
     config.search_working_folder()
     with hydra_errors_reworded(command):
         overrides = for_hydra([word for word in argv if word not in HELP_FLAGS])
+        if command == "check" and any(word.startswith("scores=") for word in overrides):
+            overrides = ["~data", *overrides]  # and not a manifest, which needs a path
         if set(HELP_FLAGS) & set(argv):
             print(command_help(command, *COMMANDS[command], overrides))
         elif is_sweep(overrides):

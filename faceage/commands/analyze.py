@@ -7,7 +7,8 @@ from faceage.aging.result import Study
 from faceage.aging.study import UNNAMED, Scores, Thresholds, study
 from faceage.datasets.protocols import ALL, Protocol
 from faceage.results import Run, new_run
-from faceage.scores.supplied import ScoreFormat
+from faceage.scores.formats import ScoreFormat
+from faceage.scores.supplied import FailureScore
 from faceage.settings import Seed, checks_arguments
 from faceage.tables import Reading
 
@@ -19,7 +20,7 @@ def analyze(
     impostors: Scores | None = None,
     thresholds: Thresholds | None = None,
     distance: bool = False,
-    failure_score: float | None = None,
+    failure_score: FailureScore = None,
     format: ScoreFormat = "auto",
     data: Reading = Reading(),
     name: str = UNNAMED,
@@ -36,8 +37,9 @@ def analyze(
         thresholds: Or a vendor's own: one for each of analysis.fmr, or {FMR: THRESHOLD}. Any
             impostors then show the FMR that these really give.
         distance: Lower numbers mean more alike.
-        failure_score: A number such as -1 that stands for no score, or nan to say that none does.
-        format: `auto`, or `table`, `bob` or `pyeer` for a file that could be either.
+        failure_score: A number such as -1 that stands for no score, or a list of such. nan says
+            that no other does.
+        format: `auto`, or `table`, `bob`, `pyeer` or `pyeer_histogram` where that is in doubt.
         data: How to read the tables.
         name: What the report calls the matcher.
         protocol: Its `min_age` and `max_age` limit the age at enrollment. No other rule applies.

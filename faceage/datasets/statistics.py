@@ -25,7 +25,7 @@ TIMELESS = (
 
 @dataclass(frozen=True)
 class Checked:
-    """What `check` found in a data set.
+    """What `check` found in a data set or in a table of scores.
 
     Args:
         statistics: Deb et al.'s Table 1, for `All` the images and for those `Selected`.
@@ -33,6 +33,7 @@ class Checked:
         notes: A sentence on each fault, with its rows.
         faults: A line for each fault of each row.
         removed: `selection` in words.
+        columns: For scores, how each of the tables' columns was understood.
 
     Example:
         >>> faceage.check(faceage.Synthetic(6)).statistics.loc["Subjects"].tolist()
@@ -44,6 +45,7 @@ class Checked:
     notes: list[str]
     faults: pd.DataFrame
     removed: list[str]
+    columns: pd.DataFrame | None = None
 
     @staticmethod
     def of(dataset: Dataset, faults: list[Fault], protocol: Protocol, stop: str) -> "Checked":
@@ -74,10 +76,21 @@ class Checked:
         rules = "\n".join(
             ["Removed before any face is detected:", *(self.removed or ["  nothing"])]
         )
-        return "\n\n".join([table, rules, *(self.notes or ["No fault was found."])])
+        parts = [table, rules]
+        if self.columns is not None:
+            parts = [columns_text(self.columns), table]
+        return "\n\n".join([*parts, *(self.notes or ["No fault was found."])])
 
     def _repr_html_(self) -> str:
         return self.statistics.to_html(float_format=statistic, na_rep=UNKNOWN)
+
+
+def columns_text(columns: pd.DataFrame) -> str:
+    """How each column of a table was understood, as aligned text."""
+    shown = columns if columns["table"].nunique() > 1 else columns.drop(columns="table")
+    lines = np.vstack([shown.columns.str.replace("_", " ").str.capitalize(), shown]).astype(str)
+    padded = np.char.ljust(lines, np.char.str_len(lines).max(axis=0))
+    return "\n".join("  ".join(line).rstrip() for line in padded)
 
 
 def eye_distance(images: pd.DataFrame) -> pd.Series:

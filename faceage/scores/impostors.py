@@ -76,10 +76,6 @@ def summarize(
     scores = source.sample()
     _require_finite(scores)
     sample = ScoreCounts.of(scores)
-    require(
-        len(sample.scores) > 1 or source.pairs == 1 or np.isfinite(lowest),
-        "All impostor scores are equal, so the matcher tells nobody apart.",
-    )
     groups: dict[GroupKey, np.ndarray] = {}
     if source.subjects is not None and members:
         groups = {key: source.subjects.isin(subjects) for key, subjects in members.items()}

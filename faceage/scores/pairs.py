@@ -68,8 +68,10 @@ class StoredImpostors:
         self._chunks, self.pairs = chunks, 0
         names: set[str] = set()
         rng, self._sample, keys = np.random.default_rng(0), np.empty(0), np.empty(0)
+        self._ends = np.empty(0)
         for rows in self._chunks():
             self.pairs += len(rows)
+            self._ends = np.r_[self._ends, rows["score"].agg(["min", "max"]).dropna()]
             if set(SUBJECTS) <= set(rows):
                 names.update(*(rows[name].unique() for name in SUBJECTS))
             # The rows with the lowest random keys are an even sample of a stream of any length.
@@ -81,6 +83,10 @@ class StoredImpostors:
 
     def sample(self) -> np.ndarray:
         return self._sample
+
+    def unsampled_ends(self) -> np.ndarray:
+        """Each chunk's lowest and highest score, unless the sample has it."""
+        return np.setdiff1d(self._ends, self._sample)
 
     def above(self, floor: float) -> Iterator[Scored]:
         for rows in self._chunks():

@@ -1,49 +1,29 @@
-"""Read the scores that another system computed: tables, bob's formats and pyeer's."""
+"""Read the scores that another system computed, from a file in any format or from a DataFrame."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
+import numpy as np
 import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from faceage.datasets.dataset import GROUPS
-from faceage.datasets.manifest import OLDEST, lookalike_ids, settle_groups
-from faceage.datasets.protocols import YEAR, calendar_years
-from faceage.errors import Caution, require
+from faceage.datasets.manifest import lookalike_ids, settle_groups
+from faceage.datasets.statistics import Checked, score_statistics
+from faceage.errors import Caution, FaceageError, require
+from faceage.page.numbers import plural
+from faceage.scores import codes, columns, formats, rows
+from faceage.scores.columns import CONVERTERS, KNOWN, MARKS, SYNONYMS
+from faceage.scores.formats import ScoreFormat
 from faceage.scores.pairs import SUBJECTS, StoredImpostors
 from faceage.tables import Reading
-from faceage.tables.cells import Converter, InputTable, require_header
+from faceage.tables.cells import InputTable, name_rows, require_header
 from faceage.tables.sheets import FrameSheet, TextSheet, open_sheet, require_room
 
-ScoreFormat = Literal["auto", "table", "bob", "pyeer"]
-BOB_COLUMNS = {
-    2: ["genuine", "score"],
-    4: ["enroll_subject", "probe_subject", "probe_key", "score"],
-    5: ["enroll_subject", "enroll_key", "probe_subject", "probe_key", "score"],
-}
-ALIASES = {
-    "bio_ref_subject_id": "enroll_subject",
-    "probe_subject_id": "probe_subject",
-    "subject_a": "enroll_subject",
-    "subject_b": "probe_subject",
-}
-NUMBERS = ["score", "lapse_years", "enroll_age", "probe_age", "enroll_quality", "probe_quality"]
-DATES = ["enroll_date", "probe_date", "birth_date"]
-TEXT = [f"{side}_{name}" for side in ("enroll", "probe") for name in ("path", "key", "sha256")]
-CONVERTERS: dict[str, Converter] = {
-    "subject": InputTable.identifiers,
-    **dict.fromkeys(TEXT, InputTable.text),
-    **dict.fromkeys(GROUPS, InputTable.labels),
-    **dict.fromkeys([*NUMBERS, "rank", "best_impostor", "gallery"], InputTable.numbers),
-    **dict.fromkeys(DATES, InputTable.dates),
-}
-KNOWN = ["subject", "genuine", *NUMBERS, *DATES, *GROUPS, *SUBJECTS, *ALIASES]  # in a header
-IMPOSTOR_COLUMNS = ["score", "genuine", "probe_key", *SUBJECTS]
-LABELS = {"1": True, "+1": True, "true": True, "-1": False, "0": False, "false": False}
-NUMBER = re.compile(r"[+-]?(?:nan|inf|[.,]?\d[\d.,]*(?:e[+-]?\d+)?)", re.IGNORECASE)
-SUMMARIES = ["total", "totals", "grand total", "sum", "average", "mean"]
+FailureScore = float | list[float] | None
+IMPOSTOR_COLUMNS = ["score", *MARKS, "probe_key", *SUBJECTS]
 ANONYMOUS = Caution(
     "anonymous_scores",
     "The scores name no subjects, so the intervals treat them as independent and may be too "
@@ -59,6 +39,19 @@ class SuppliedScores:
     impostors: StoredImpostors | None
     names_subjects: bool
     cautions: list[Caution]
+    columns: pd.DataFrame  # how each of the files' columns was understood
+
+    def checked(self) -> Checked:
+        """What `faceage check` says of them."""
+        scores, impostors = self.attempts["score"], self.impostors
+        facts = {
+            "Genuine scores": scores.count(),
+            "Genuine failures": scores.isna().sum(),
+            "Impostor scores": impostors.pairs if impostors else 0,
+            **score_statistics(self.attempts),
+        }
+        statistics, notes = pd.DataFrame({"All": facts}, dtype=float), list(map(str, self.cautions))
+        return Checked(statistics, pd.DataFrame(), notes, pd.DataFrame(), [], self.columns)
 
 
 def read_scores(
@@ -67,50 +60,60 @@ def read_scores(
     *,
     format: ScoreFormat,
     distance: bool,
-    failure_score: float | None,
+    failure_score: FailureScore,
     reading: Reading,
 ) -> SuppliedScores:
     """Read the genuine scores, and prepare to stream the impostors. The keys are `analyze`'s.
 
     With no `impostors`, those among the `scores` are used, if any.
     """
-    source, others = ScoreSheet(scores, format, reading), None
+    sign, given = (
+        -1 if distance else 1,
+        np.ravel([] if failure_score is None else failure_score).tolist(),
+    )
+    source = ScoreSheet(scores, format, reading)
+    require(
+        impostors is None or source.has_header or not source.is_labeled or format == "bob",
+        f"{source.sheet.source} has the columns of a bob file or a trial list, which holds its own "
+        "impostors. Leave out impostors or, if all its lines are genuine, pass format=pyeer.",
+    )
+    if impostors is None:
+        reading.require_columns(source.header, "The scores' table")
+    attempts, cautions = source.genuine(sign, given)
+    attempts, faults = settle_groups(attempts)
+    cautions += [fault.counted("comparison") for fault in faults]
+
+    others, stored = source if source.is_labeled else None, None
     if impostors is not None:
-        others = ScoreSheet(impostors, format, reading, "The table of impostors")
-        require(
-            source.has_header or not source.is_labeled or format == "bob",
-            f"{source.sheet.source} has the columns of a bob file, which holds its own impostors. "
-            "If all its lines are genuine scores, pass format=pyeer.",
-        )
-    header = source.sheet.header + (others.sheet.header if others else [])
-    reading.require_columns(header, "The scores' table")
-
-    sign = -1 if distance else 1
-    attempts, faults = settle_groups(source.genuine())
-    attempts[attempts.columns.intersection(["score", "best_impostor"])] *= sign
-    attempts = _in_fixed_order(attempts)
-    code = _failure_code(attempts["score"], failure_score, sign)
-    attempts["score"] = attempts["score"].mask(attempts["score"] == code)
-
-    stored = None
+        subjects = set(attempts["subject"]) if source.names_subjects else set()
+        others = ScoreSheet(impostors, format, reading, "The table of impostors", subjects)
+        reading.require_columns(source.header + others.header, "The scores' table")
     if others:
-        stored = others.impostors(sign, code)
-        require(stored, "There is no impostor score among the impostors.")
-    elif source.is_labeled:
-        stored = source.impostors(sign, code)
+        stored = others.impostors(sign, given, attempts["score"])
+        require(stored or impostors is None, "There is no impostor score among the impostors.")
 
-    cautions = [fault.counted("comparison") for fault in faults]
-    if source.names_subjects:
-        rivals = () if stored is None or stored.subjects is None else stored.subjects
-        ids = pd.DataFrame({"subject": sorted({*attempts["subject"].unique(), *rivals})})
-        cautions += [*source.sheet.cautions, *(f.counted("subject") for f in lookalike_ids(ids))]
-    else:
-        cautions += [ANONYMOUS, *source.sheet.cautions]
-    return SuppliedScores(attempts, stored, source.names_subjects, cautions)
+    cautions += _about_subjects(attempts, stored) if source.names_subjects else [ANONYMOUS]
+    sheets = {
+        "scores": source,
+        **({"impostors": others} if others and others is not source else {}),
+    }
+    meanings = pd.concat(
+        {kind: columns.meanings(s.sheet) for kind, s in sheets.items()}, names=["table"]
+    )
+    return SuppliedScores(
+        _in_fixed_order(attempts),
+        stored,
+        source.names_subjects,
+        [*cautions, *source.cautions],
+        meanings.reset_index("table").reset_index(drop=True),
+    )
 
 
 class ScoreSheet:
-    """A file or DataFrame of scores in any `ScoreFormat`, with its columns in our words."""
+    """A file or DataFrame of scores in any `ScoreFormat`, with its columns in our words.
+
+    `subjects` are those of the genuine scores, if this is a table of their impostors.
+    """
 
     def __init__(
         self,
@@ -118,20 +121,23 @@ class ScoreSheet:
         format: ScoreFormat = "auto",
         reading: Reading = Reading(),
         frame_name: str = "The table of scores",
+        subjects: Collection[str] | None = None,
     ) -> None:
-        self.sheet = sheet = open_sheet(source, KNOWN, reading, frame_name)
-        self.has_header = True
-        if isinstance(sheet, TextSheet) and format != "table" and "score" not in sheet.names:
-            line = sheet.first_line
-            fields = [cell.strip('" ') for cell in line.split(";" if ";" in line else None)]
-            if fields and NUMBER.fullmatch(fields[-1]):
-                self.has_header = False
-                sheet.without_header(_implied_columns(sheet, len(fields), format))
-        sheet.names = _our_names(sheet.names)
+        if isinstance(source, pd.DataFrame) and source.index.isin(source.columns).mean() > 0.5:
+            source = source.rename_axis("").reset_index()  # a matrix, with IDs as its index
+        sheet = open_sheet(source, KNOWN, reading, frame_name, SYNONYMS)
+        self.header, self.cautions, self.has_header = sheet.header, sheet.cautions, True
+        if "score" not in sheet.names and format != "table":
+            if format == "auto" and (matrix := formats.matrix_as_rows(sheet)):
+                sheet = matrix
+            elif isinstance(sheet, TextSheet):
+                self.has_header = not formats.name_bare_columns(sheet, format)
         require_header(sheet.source, ["score"], sheet.names, sheet.header)
-        self.names_subjects = "subject" in sheet.names or "probe_subject" in sheet.names
+        sheet.names = columns.settled_names(sheet, subjects)
+        self.sheet, self._format = sheet, format
         # Whether each row says if it is genuine or an impostor.
-        self.is_labeled = set(SUBJECTS) <= set(sheet.names) or "genuine" in sheet.names
+        self.is_labeled = set(SUBJECTS) <= set(sheet.names) or bool(set(MARKS) & set(sheet.names))
+        self.names_subjects = "subject" in sheet.names or "probe_subject" in sheet.names
 
     def chunks(self, names: list[str] | None = None) -> Iterator[pd.DataFrame]:
         """These columns, or all, with `score` as a number and NaN for a failure to acquire.
@@ -143,54 +149,113 @@ class ScoreSheet:
             table = self.sheet.table(chunk, floats=["score"])
             table.decimals = decimals  # what one chunk shows holds for the next
             if not self.has_header:  # a short line's score would stand in another column
-                table.reject(table.cells["score"].isna(), "the line has too few fields")
-            rows = self._labeled(table.cells.assign(score=table.numbers("score")), table)
+                table.reject(table.cells.iloc[:, -1].isna(), "the line has too few fields")
+            labeled = self._labeled(table.cells.assign(score=table.scores("score")), table)
             table.finish()
-            yield rows
+            yield labeled
 
-    def genuine(self) -> pd.DataFrame:
-        """The genuine comparisons. If they name no subjects, each is of a different one."""
+    def genuine(
+        self, sign: int = 1, given: Sequence[float] = ()
+    ) -> tuple[pd.DataFrame, list[Caution]]:
+        """The genuine attempts with their scores times `sign`, less the `given` failure codes."""
         all_genuine = self.has_header and not self.is_labeled
-        rows = self.sheet.whole() if all_genuine else self._genuine_rows()
-        table = self.sheet.table(rows, floats=["score"])
+        table = self.sheet.table(
+            self.sheet.whole() if all_genuine else self._genuine_rows(), ["score"]
+        )
+        require(
+            "subject" in table.cells,
+            f"{table.source} has no column named subject. Its columns are: "
+            f"{', '.join(map(repr, self.header[:40]))}. If every row is a genuine pair, pass "
+            "data.columns.subject=NAME. If it holds impostor pairs too, name both of a pair's "
+            "subjects, with data.columns.enroll_subject=NAME data.columns.probe_subject=NAME.",
+        )
         table.need("subject")
-        subjects = table.cells["subject"]
-        last = (subjects.index == subjects.index[-1]) & ~subjects.duplicated()
-        summary = last & subjects.str.lower().str.rstrip(":").isin(SUMMARIES)
-        table.reject(summary, "the last row sums up the others", "subject", "Delete it.")
-        if table.cells.columns.isin(["lapse_years", "probe_age", "probe_date"]).any():
-            alone = subjects.notna() & (table.cells.count(axis=1) == 1)
-            table.reject(alone, "the row has nothing but a subject", "subject", "Delete it.")
-        genuine = _with_time(table.convert(CONVERTERS), table)
+        rows.reject_summaries(table)
+        attempts = rows.with_time(table.convert(CONVERTERS), table)
+        attempts["score"] = attempts["score"].mask(
+            codes.is_code(attempts["score"].to_numpy(), given)
+        )
+        rows.reject_impossible_ranks(attempts, table)
+        rows.reject_repeats(table, attempts if self.names_subjects else attempts.assign(subject=""))
         table.finish()
-        require(genuine["score"].notna().any(), f"{table.source} has no score.")
-        return genuine.dropna(axis=1, how="all")
+        require(attempts["score"].notna().any(), f"{table.source} has no score.")
 
-    def impostors(self, sign: int, failure_code: float) -> StoredImpostors | None:
+        attempts[attempts.columns.intersection(["score", "best_impostor"])] *= sign
+        cautions = []
+        if (same_image := rows.self_comparisons(attempts)).any():
+            require(
+                attempts["score"][~same_image].notna().any(),
+                f"In {table.source}, every genuine pair is an image compared with itself.",
+            )
+            text = f"{plural(same_image.sum(), 'comparison')} of an image with itself: left out."
+            attempts, cautions = attempts[~same_image], [Caution("self_comparisons", text)]
+        if found := _unsettled_codes(sign * attempts["score"].to_numpy(), given):
+            marked = attempts.index[codes.is_code(sign * attempts["score"].to_numpy(), found)]
+            raise _code_error(table.source, marked, "genuine", found, given)
+        if all_genuine:
+            rows.require_all_genuine(attempts, table)
+        return attempts.dropna(axis=1, how="all"), cautions
+
+    def impostors(
+        self, sign: int, given: Sequence[float], genuine: pd.Series
+    ) -> StoredImpostors | None:
         """The impostor scores times `sign`, less the failures, or None if there are none."""
 
+        def own_rows() -> Iterator[pd.DataFrame]:
+            for chunk in self.chunks(IMPOSTOR_COLUMNS):
+                yield chunk[~chunk["genuine"]] if self.is_labeled else chunk
+
         def stream() -> Iterator[pd.DataFrame]:
-            for rows in self.chunks(IMPOSTOR_COLUMNS):
-                rows["score"] *= sign
-                wanted = rows["score"].notna() & (rows["score"] != failure_code)
-                yield rows[wanted & ~rows["genuine"] if self.is_labeled else wanted]
+            chunks = own_rows()
+            if self._format == "pyeer_histogram":
+                counts = pd.concat(chunks)["score"].to_numpy()
+                chunks = formats.histogram_as_rows(counts, self.sheet.source)
+            for chunk in chunks:
+                failed = chunk["score"].isna() | codes.is_code(chunk["score"].to_numpy(), given)
+                yield chunk[~failed].assign(score=lambda kept: sign * kept["score"])
 
         # A file is read again in each pass. What is in memory anyway is converted only once.
         held = list(stream()) if isinstance(self.sheet, FrameSheet) else None
         stored = StoredImpostors(lambda: held or stream())
-        return stored if stored.pairs else None
+        if not stored.pairs:
+            return None
+        is_bare = self._format == "auto" and not self.has_header and len(self.sheet.names) == 1
+        require(
+            not (is_bare and formats.looks_like_histogram(sign * stored.sample(), sign * genuine)),
+            f"{self.sheet.source} looks like pyeer's histogram, in which each line counts one "
+            "whole score. If it is, pass format=pyeer_histogram. If each line is a score, pass "
+            "format=pyeer.",
+        )
+        found = _unsettled_codes(sign * np.r_[stored.sample(), stored.unsampled_ends()], given)
+        if found and self._format != "pyeer_histogram":
+            marked = [c.index[codes.is_code(c["score"].to_numpy(), found)] for c in own_rows()]
+            raise _code_error(
+                self.sheet.source, marked[0].append(marked[1:]), "impostor", found, given
+            )
+        return stored
 
-    def _labeled(self, rows: pd.DataFrame, table: InputTable) -> pd.DataFrame:
-        if set(SUBJECTS) <= set(rows):
+    def _labeled(self, chunk: pd.DataFrame, table: InputTable) -> pd.DataFrame:
+        """The rows with `genuine`, if their two subjects or their mark tell it."""
+        marked = None
+        for mark in chunk.columns.intersection(MARKS):
+            advice = (
+                "" if self.has_header else "If the lines are all of one kind, pass format=pyeer."
+            )
+            marked, named = table.pair_marks(mark, advice) == (mark == "genuine"), mark
+        if set(SUBJECTS) <= set(chunk):
             first, second = map(table.identifiers, SUBJECTS)
-            table.reject(first.isna() | second.isna(), "a subject is missing")
-            return rows.assign(enroll_subject=first, probe_subject=second, genuine=first == second)
-        if "genuine" in rows:
-            label = rows["genuine"].str.lower().str.replace(r"\.0*(e\+00)?$", "", regex=True)
-            known = label.isin(LABELS if self.has_header else ["1", "+1", "-1"])
-            table.reject(~known, "the label is not 1 or -1", "genuine", "Is this format=pyeer?")
-            return rows.assign(genuine=label.isin([word for word, same in LABELS.items() if same]))
-        return rows.drop(columns=SUBJECTS, errors="ignore")
+            missing = first.isna() | second.isna()
+            table.reject(missing, "a subject is missing")
+            if marked is not None:
+                fix = f"To go by the subjects, pass data.columns.unused={table.spelling(named)}."
+                wrong = (marked != (first == second)) & ~missing
+                table.reject(wrong, "the mark contradicts the two subjects", named, fix)
+            chunk, marked = (
+                chunk.assign(enroll_subject=first, probe_subject=second),
+                first == second,
+            )
+        chunk = chunk.drop(columns=MARKS, errors="ignore")
+        return chunk if marked is None else chunk.assign(genuine=marked)
 
     def _genuine_rows(self) -> pd.DataFrame:
         """Of rows that may be of both kinds, the genuine ones, under a genuine table's names."""
@@ -199,38 +264,59 @@ class ScoreSheet:
             parts.append(chunk[chunk.pop("genuine")] if self.is_labeled else chunk)
             size += parts[-1].memory_usage().sum()
             require_room(sum(map(len, parts)), size, self.sheet.source)
-        require(any(map(len, parts)), f"{self.sheet.source} has no genuine comparison.")
-        rows = pd.concat(parts)
-        shared = [name for name in ("subject", *GROUPS) if name not in rows]
-        rows = rows.rename(columns={f"probe_{name}": name for name in shared})
-        if "subject" not in rows:
-            rows = rows[["score"]].assign(subject=rows.index)
-        unused = ["enroll_subject", *(f"enroll_{group}" for group in GROUPS)]
-        return rows.drop(columns=unused, errors="ignore")
+        require(any(map(len, parts)), self._without_genuine())
+        found = pd.concat(parts)
+        for name in ("subject", *GROUPS, "birth_date"):  # which are the same on both sides
+            sides = found.columns.intersection([f"probe_{name}", f"enroll_{name}"]).sort_values()
+            if name not in found and len(sides):
+                found[name] = found[sides[-1]].fillna(found[sides[0]])
+            found = found.drop(columns=sides)
+        if "subject" in found:
+            return found
+        if images := next((pair for pair in rows.IMAGES if set(pair) <= set(found)), None):
+            self.names_subjects = True
+            return found.assign(subject=_linked(found[images].fillna("")))
+        found = found.drop(columns=found.filter(regex="^field_").columns)
+        return found.assign(subject=found.index)
+
+    def _without_genuine(self) -> str:
+        """The message for a table in which no row is genuine."""
+        spelled = dict(zip(self.sheet.names, self.sheet.header, strict=True))
+        start = f"{self.sheet.source} has no genuine comparison"
+        if not self.has_header:
+            return f"{start}. If all its lines are genuine, pass format=pyeer."
+        if "probe_subject" in spelled:
+            first, second = (spelled[side] for side in SUBJECTS)
+            return (
+                f"{start}: {first} and {second} are never the same. If they name images, name the "
+                "column that marks the genuine pairs, as in data.columns.genuine=NAME."
+            )
+        return f"{start}: {spelled.get('genuine', spelled.get('impostor'))} marks none."
 
 
-def _implied_columns(sheet: TextSheet, width: int, format: ScoreFormat) -> list[str]:
-    """The columns of a file with no header, as bob or pyeer defines them."""
-    require(
-        width > 1 or "," not in sheet.first_line or sheet.reading.decimal,
-        f"{sheet.source} has no header, and starts with {sheet.first_line[:60]!r}. If that is one "
-        "number, pass data.decimal=comma. Otherwise add a header with a column named score.",
-    )
-    if format == "pyeer" or width == 1:
-        return [*(f"field_{at}" for at in range(width - 1)), "score"]
-    require(
-        width in BOB_COLUMNS,
-        f"{sheet.source} has no header and {width} columns, but bob's files have 2, 4 or 5. "
-        "If the score is last on each line, pass format=pyeer.",
-    )
-    return BOB_COLUMNS[width]
+def _linked(images: pd.DataFrame) -> np.ndarray:
+    """A subject for each genuine pair: the first of the images that such pairs link it to."""
+    numbers, names = pd.factorize(images.to_numpy().ravel(), sort=True)
+    first, second = numbers.reshape(-1, 2).T
+    links = sparse.coo_array((np.ones(len(first)), (first, second)), (len(names), len(names)))
+    _, person = connected_components(links, directed=False)
+    return np.char.add("of ", names[np.unique(person, return_index=True)[1]].astype(str))[
+        person[first]
+    ]
 
 
-def _our_names(names: list[str]) -> list[str]:
-    """Beside one of a pair's two subjects, a plain `subject` is the other."""
-    names = [ALIASES.get(name, name.replace("bio_ref_", "enroll_")) for name in names]
-    lacking = [side for side in SUBJECTS if side not in names]
-    return [lacking[0] if name == "subject" and len(lacking) == 1 else name for name in names]
+def _about_subjects(attempts: pd.DataFrame, impostors: StoredImpostors | None) -> list[Caution]:
+    own = pd.Index(attempts["subject"].unique())
+    rivals = own[:0] if impostors is None or impostors.subjects is None else impostors.subjects
+    ids = pd.DataFrame({"subject": own.union(rivals)})
+    cautions = [fault.counted("subject") for fault in lookalike_ids(ids)]
+    if len(rivals) and not rivals.isin(own).any():
+        text = (
+            "No subject of the impostors is among those of the genuine scores. They are taken to "
+            "be other people, so no group has an FMR."
+        )
+        cautions.append(Caution("unmatched_impostors", text))
+    return cautions
 
 
 def _in_fixed_order(genuine: pd.DataFrame) -> pd.DataFrame:
@@ -239,43 +325,25 @@ def _in_fixed_order(genuine: pd.DataFrame) -> pd.DataFrame:
     return genuine.sort_values(order, ignore_index=True)
 
 
-def _failure_code(scores: pd.Series, given: float | None, sign: int) -> float:
-    """The score that stands for a failure, or NaN. `sign` is -1 if the file's were negated.
-
-    With none given, a whole number that repeats far under all other scores stops the run, since
-    taking such a code for a score would ruin every model. So does -1 among distances.
-    """
-    if given is not None:
-        return sign * given
-    for extreme in [scores.min()] if sign > 0 else [scores.min(), scores.max()]:
-        times, others = (scores == extreme).sum(), scores[scores != extreme]
-        # Real scores hardly leave a gap of 3 SDs, or hit one whole number 3 times beyond it.
-        apart = (others - extreme).abs().min() > 3 * others.std() > 0
-        require(
-            not (apart and extreme == round(extreme) and 3 <= times < others.count()),
-            f"{times:,} genuine scores are exactly {sign * extreme + 0:g}, far from all others. "
-            f"If that marks a failure, pass failure_score={sign * extreme + 0:g}. If they are "
-            "real scores, pass failure_score=nan.",
-        )
-    return float("nan")
+def _unsettled_codes(scores: np.ndarray, given: Sequence[float]) -> list[float]:
+    """The likely codes. A NaN among those given says that the others are scores, if finite."""
+    if np.isnan(given).any():
+        return np.unique(scores[np.isinf(scores)]).tolist()
+    return codes.likely_codes(scores)
 
 
-def _with_time(genuine: pd.DataFrame, table: InputTable) -> pd.DataFrame:
-    """Fill in `lapse_years` and the ages from whichever columns give them."""
-    known = genuine.reindex(columns=NUMBERS)
-    enrolled, probed, born = (pd.to_datetime(c) for _, c in genuine.reindex(columns=DATES).items())
-    lapse = known["lapse_years"].fillna(((probed - enrolled) / YEAR).round(9))
-    lapse = lapse.fillna((known["probe_age"] - known["enroll_age"]).round(9))
-    if lapse.notna().any():
-        table.reject(lapse.isna() & known["score"].notna(), "there is no lapse")
-        table.reject(lapse > OLDEST, f"the lapse is over {OLDEST} years. Is it in days or months?")
-        table.reject(lapse < 0, "the probe comes before the enrollment")
-    age = known["enroll_age"].fillna((calendar_years(enrolled) - calendar_years(born)).round(6))
-    age = age.fillna(known["probe_age"] - lapse)
-    table.reject((age < 0) | (age > OLDEST), f"the age at enrollment is not between 0 and {OLDEST}")
-    times = {
-        "lapse_years": lapse,
-        "enroll_age": age,
-        "probe_age": known["probe_age"].fillna(age + lapse),
-    }
-    return genuine.drop(columns=DATES, errors="ignore").assign(**times)
+def _code_error(
+    source: str, marked: pd.Index, kind: str, found: list[float], given: Sequence[float]
+) -> FaceageError:
+    def key(values: list[float]) -> str:
+        listed = ",".join(map(codes.written, values))
+        return f"failure_score={listed}" if len(values) == 1 else f"failure_score=[{listed}]"
+
+    values = " or ".join(map(codes.written, found))
+    text = (
+        f"{source}, {name_rows(marked)}: the {kind} score is {values}, far from all others. If "
+        f"that marks a failure, pass {key([*given, *found])}."
+    )
+    if np.isfinite(found).all():
+        text += f" If it is a real score, pass {key([*given, np.nan])}."
+    return FaceageError(text)

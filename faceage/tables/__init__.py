@@ -5,7 +5,8 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import field
 from typing import Annotated, Literal
 
@@ -14,7 +15,7 @@ from pydantic import Field
 from faceage.errors import FaceageError, require
 from faceage.settings import settings
 
-SYNONYMS = {"sex": "gender", "dob": "birth_date", "date_of_birth": "birth_date"}
+SYNONYMS = {"sex": "gender", "dob": "birth_date", "dateofbirth": "birth_date"}
 
 
 @settings("data", kw_only=True)
@@ -49,23 +50,32 @@ class Reading:
         except LookupError as error:
             raise FaceageError(f"data.encoding={self.encoding} names no encoding.") from error
 
-    def names(self, header: Iterable[object], known: Collection[str]) -> list[str]:
-        """The header in faceage's words, which are the `known`. A column with no name gets ''."""
+    def names(
+        self, header: Iterable[object], known: Collection[str], synonyms: Mapping[str, str] = {}
+    ) -> list[str]:
+        """The header in faceage's words, which are the `known`. A column with no name gets ''.
+
+        `synonyms` has more spellings, without underscores, and what each stands for. One is used
+        only if no other column claims its meaning.
+        """
         names = list(map(snake_case, header))
         chosen = {snake_case(theirs): snake_case(ours) for ours, theirs in self.columns.items()}
         taken = {ours for theirs, ours in chosen.items() if theirs in names}
         usual = {name.replace("_", ""): name for name in known}
         usual |= {theirs: ours for theirs, ours in SYNONYMS.items() if ours in known}
+        spellings = [name.replace("_", "") for name in names]
+        claims = Counter(synonyms.get(spelling) for spelling in spellings)
 
-        def translated(name: str) -> str:
+        def translated(name: str, spelling: str) -> str:
             if name in chosen:
                 return chosen[name]
             if name in taken:
                 return f"unused_{name}"
-            meant = usual.get(name, name)
+            meant = synonyms.get(spelling)
+            meant = usual.get(spelling, meant if meant and claims[meant] == 1 else name)
             return name if meant in taken or meant in names else meant
 
-        return list(map(translated, names))
+        return list(map(translated, names, spellings))
 
     def require_columns(self, header: list[str], source: str) -> None:
         """Insist that every column that `columns` names is in the header."""

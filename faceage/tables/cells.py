@@ -14,17 +14,22 @@ import pandas as pd
 import pyarrow as pa
 
 from faceage.errors import FaceageError, require
-from faceage.tables import Reading
+from faceage.tables import Reading, snake_case
 
 ROWS_NAMED = 8
 MOST_LEVELS = 100  # a text column with more is no label, and keeps every spelling
 GENDERS = dict.fromkeys(["m", "male", "man"], "male")
 GENDERS |= dict.fromkeys(["f", "female", "w", "woman"], "female")
+OTHER_GENDERS = ["x", "u", "other", "nonbinary", "non-binary", "diverse", "unspecified"]
 RACES = {word[0]: word for word in ["white", "black", "asian", "hispanic", "other"]}
 UNKNOWN = {"n/a", "#n/a", "nan", "null", "\\n", "unknown", "-", "?", ""}  # not NA: Native American
+# What stands where there is nobody: a spreadsheet's error in any language, or a placeholder.
+NOBODY = r"#[a-z/0¡¿ ]+[!?]|#n/?[adv]|#n/[a-z]|err:\d+|[-?.*#_]+|n[./]a\.?|\\n|<na>"
+NOBODY += r"|\(?(?:blank|empty)\)?|nan|null|none|unk|unknown|missing|tbd|undefined"
+NUMBER = re.compile(r"[+-]?(?:nan|inf|[.,]?\d[\d.,]*(?:e[+-]?\d+)?)", re.IGNORECASE)
 BLANK = [*UNKNOWN, "na", "none", "nat", "-nan", "<na>", "."]  # in place of a number or a date
 # How a pair is marked as of one person or of two. The first two lists could mark anything.
-YES, NO = ["1", "+1", "true", "t", "yes", "y"], ["0", "-1", "false", "f", "no", "n"]
+YES, NO = ["1", "+1", "true", "t", "yes", "y", "g"], ["0", "-1", "false", "f", "no", "n", "i"]
 SAME = ["genuine", "gen", "mated", "mate", "target", "tgt", "same", "client", "authentic"]
 DIFFERENT = ["impostor", "imposter", "imp", "nonmated", "nonmate", "unmated", "nontarget"]
 DIFFERENT += ["different", "diff", "notsame"]
@@ -57,7 +62,12 @@ class InputTable:
         self.source, self.reading, self._delimiter = source, reading, delimiter
         self.decimals: dict[str, str | None] = {}  # the mark that each column turned out to have
         self.rows_are_files = False  # a folder's listing, whose row numbers no user sees
+        self.spellings: dict[str, str] = {}  # the user's own name for each column
         self._faults: list[str] = []
+
+    def spelling(self, column: str) -> str:
+        """A column's name as `data.columns` takes it."""
+        return snake_case(self.spellings.get(column, column))
 
     def need(self, *columns: str) -> None:
         """Insist on rows, on these columns, and on a value in every row of them."""
@@ -92,10 +102,14 @@ class InputTable:
     def identifiers(self, column: str) -> pd.Series:
         """IDs, as text: 007 is not 7, and NA is somebody."""
         text = self.cells[column]
-        rounded = text.str.fullmatch(r"\d[.,]\d{1,5}E\+\d\d")
+        ids = pd.Series(text.dropna().unique(), dtype="str")
+        rounded = ids[ids.str.fullmatch(r"\d(?:[.,]\d+)?[eE]\+\d{2,3}")]
         fix = "Export the column again, as text."
-        self.reject(rounded, f"a spreadsheet has rounded {column}", column, fix)
-        return text if text.dropna().str.isascii().all() else text.str.normalize("NFC")
+        self.reject(text.isin(rounded), f"a spreadsheet has rounded {column}", column, fix)
+        nobody = ids[ids.str.lower().str.fullmatch(NOBODY) & (ids != "Nan")]  # which is a name
+        fix = "Fill it in, or delete the row."
+        self.reject(text.isin(nobody), f"{column} is a placeholder and not an ID", column, fix)
+        return text if ids.str.isascii().all() else text.str.normalize("NFC")
 
     def paths(self, column: str) -> pd.Series:
         """Paths with forward slashes."""
@@ -104,38 +118,62 @@ class InputTable:
     def labels(self, column: str) -> pd.Series:
         """Labels, of which those that differ only in case or spaces take their usual spelling.
 
-        Genders become `female` and `male`. A race code such as W joins White if both occur.
+        Genders become `female` and `male`. A race code such as W joins White if both occur. No
+        letter is translated beside a level that suggests another meaning, as H does for M.
         """
         text = self.cells[column]
         counts = text.value_counts().sort_index().sort_values(ascending=False, kind="stable")
         tidy = counts.index.str.normalize("NFKC").str.split().map(" ".join)
         keys = [label.casefold().rstrip(".") for label in tidy]
         spelling: dict[str, str | None] = dict(zip(keys[::-1], tidy[::-1], strict=True))
+        missing = {key for key in keys if key in UNKNOWN or re.fullmatch(r"#.+[!?]", key)}
         if column == "gender":
-            spelling |= {**GENDERS, "na": None}
+            missing |= {"na", "none"}
+            others = set(keys) - missing - set(GENDERS) - set(OTHER_GENDERS)
+            has_both = (
+                len({GENDERS[key] for key in keys if key in GENDERS}) == 2 and "h" not in keys
+            )
+            spelling |= {
+                k: word for k, word in GENDERS.items() if len(k) > 1 or has_both or not others
+            }
         if column == "race":
-            spelling |= {code: spelling[word] for code, word in RACES.items() if word in spelling}
-        spelling |= dict.fromkeys(UNKNOWN)
+            for code, word in RACES.items():
+                if {key for key in keys if len(key) > 1 and key[0] == code} == {word}:
+                    spelling[code] = spelling[word]
+        spelling |= dict.fromkeys(missing)
         return text.map(dict(zip(counts.index, map(spelling.get, keys), strict=True))).astype("str")
 
-    def pair_marks(self, column: str) -> pd.Series:
-        """Whether each pair is of one person, from marks such as 1 and 0, or target and nontarget."""
+    def pair_marks(self, column: str, fix: str = "") -> pd.Series:
+        """Whether each pair is of one person, from marks such as 1 and 0, or yes and no."""
         marks = mark_words(self.cells[column])
         cause = f"{column} is not 1 or 0, yes or no, genuine or impostor, or the like"
-        self.reject(~marks.isin(PAIR_MARKS), cause, column)
+        self.reject(~marks.isin(PAIR_MARKS), cause, column, fix)
         return marks.isin([word for word, same in PAIR_MARKS.items() if same])
 
     def numbers(self, column: str) -> pd.Series:
         """A column of finite numbers, with one decimal mark throughout."""
+        values = self.scores(column)
+        self.reject(np.isinf(values), f"{column} is not a number", column)
+        return values.where(np.isfinite(values))
+
+    def scores(self, column: str) -> pd.Series:
+        """The same, but they may be infinite, as some matchers' codes for a failure are."""
         if self.cells[column].dtype == float:
-            self.reject(np.isinf(self.cells[column]), f"{column} is infinite")
             return self.cells[column]
         text, decimal = self._filled(column), self.decimals.get(column) or self.reading.decimal
         values, self.decimals[column], unclear = _numbers(text, decimal, self._delimiter)
-        self.reject(text.notna() & ~np.isfinite(values), f"{column} is not a number", column)
+        unread = text.notna() & values.isna()
+        header = (
+            text[unread]
+            .map(snake_case)
+            .eq(self.spelling(column))
+            .reindex(text.index, fill_value=False)
+        )
+        self.reject(header, "the header is repeated", fix="Were two tables pasted together?")
+        self.reject(unread & ~header, f"{column} is not a number", column)
         fix = "Pass data.decimal=comma for decimals, or data.decimal=point for thousands."
         self.reject(unclear, f"the comma in {column} may mark decimals or thousands", column, fix)
-        return values.where(np.isfinite(values))
+        return values
 
     def dates(self, column: str) -> pd.Series:
         """A column of local dates and times, with one order of day, month and year throughout."""
@@ -157,7 +195,11 @@ class InputTable:
         self.reject(unordered, f"day and month cannot be told apart in {column}", column, fix)
         fix = "Name the last year that it can mean, as in data.latest_year=2025."
         self.reject(short, f"{column} has a two-digit year", column, fix)
-        return values.mask(unordered | short)
+        values = values.mask(unordered | short)
+        placeholder = _placeholders(values, is_birth="birth" in column)
+        fix = "Mend it, or leave the cell empty."
+        self.reject(placeholder, f"{column} is a placeholder or cannot be true", column, fix)
+        return values.mask(placeholder)
 
     def covariate(self, column: str) -> pd.Series:
         """Numbers if every cell is one, and otherwise text."""
@@ -211,7 +253,9 @@ def _cells(column: pd.Series, keep_floats: bool) -> pd.Series:
         column = column.astype(float)
         if keep_floats:
             return column
-        return pd.Series(pa.array(column).cast(pa.string()), dtype="str")  # 7.0 becomes 7
+        is_exact_whole = (column % 1 == 0) & (column.abs() <= 2**53)  # as IDs are: 7.0 becomes 7
+        whole = pa.array(column.where(is_exact_whole)).cast(pa.int64()).cast(pa.string())
+        return pd.Series(whole.fill_null(pa.array(column).cast(pa.string())), dtype="str")
     text = column.astype("str").str.strip(SPACES)
     return text.mask(text == "")
 
@@ -245,7 +289,8 @@ def _numbers(
 def _number_pattern(mark: str, thousands: str) -> str:
     """Thousands come in threes. pandas' `thousands=` would read 0,5 as 5."""
     whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{thousands} '][0-9]{{3}})+)"
-    return rf"[+-]?(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][+-]?[0-9]+)?"
+    finite = rf"(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][+-]?[0-9]+)?"
+    return rf"[+-]?(?:{finite}|[iI]nf(?:inity)?)"
 
 
 def _floats(text: pd.Series) -> pd.Series:
@@ -257,11 +302,18 @@ def _floats(text: pd.Series) -> pd.Series:
 YEARS = range(1800, 2101)
 ISO = r"(?:18|19|20)\d\d-\d\d-\d\d(?:[ T]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?"
 TIME = re.compile(  # at the end of a cell. A time zone is ignored.
-    r"(?:t|,?\s+(?:at\s+)?|(?<=[a-z]\d{4}):)([01]?\d|2[0-4]):([0-5]\d)(?::(\d\d(?:\.\d+)?))?"
+    r"(?:t|,?\s+(?:at\s+)?|(?<=[a-z]\d{4}):)([01]?\d|2[0-4]):([0-5]\d)(?::((?:[0-5]\d|60)(?:\.\d+)?))?"
     r"\s*(?:([ap])\.?m\.?)?\s*(?:z|utc|gmt)?\s*(?:[+-]\d\d(?::?\d\d)?)?$"
 )
-# Weekdays, the end of 3rd, and "of".
+# Weekdays, the end of 3rd, "of", and the signs for year, month and day of East Asia and Russia.
 FILLER = r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th)\b|\bof\b"
+FILLER += r"|[年月日년월일]|\u0433\.?$"
+# The zeros of spreadsheets, databases and clocks, which stand in for a date that is not known.
+EARLY_EPOCHS = pd.to_datetime(
+    ["1899-12-30", "1899-12-31", "1900-01-01", "1901-01-01", "1904-01-01"]
+)
+EPOCHS = EARLY_EPOCHS.append(pd.to_datetime(["1969-12-31", "1970-01-01", "1980-01-01"]))
+FEWEST_DAYS = 5  # that show what a column's real dates are like
 MONTHS = {  # feb, febr and so on to february, as the three letters that %b reads
     name[:length].lower(): name[:3].lower()
     for name in calendar.month_name[1:]
@@ -308,13 +360,33 @@ def _dates(text: pd.Series, count: int, reading: Reading) -> tuple[pd.Series, pd
     return first, cells.index[unclear], cells.index[short & (reading.latest_year is None)]
 
 
+def _placeholders(dates: pd.Series, is_birth: bool) -> pd.Series:
+    """Dates that are an epoch or in the future, and that do not fit in with the column's others."""
+    days = dates.dt.normalize()
+    counts, year = days.value_counts().sort_index(), pd.Timedelta(days=365)
+    others, wrong = counts.drop(EPOCHS, errors="ignore"), []
+    for epoch in counts.index.intersection(EPOCHS) if len(others) else []:
+        is_far = abs(others.index - epoch).min() > 10 * year
+        is_many = len(others) >= FEWEST_DAYS
+        is_piled = is_many and counts[epoch] > FEWEST_DAYS * others.max()
+        # Somebody may well be born on the first day of 1970, and be the oldest by far.
+        if is_piled or (is_far and (epoch in EARLY_EPOCHS or (is_many and not is_birth))):
+            wrong.append(epoch)
+    gaps = counts.index.to_series().diff()
+    leaps = gaps.index[
+        (gaps > 2 * year) & (gaps > 3 * gaps.median()) & (gaps.index > pd.Timestamp.now())
+    ]
+    return days.isin(wrong) | (days >= leaps.min())
+
+
 def _date_words(day: str) -> str:
     """'monday, 3rd of may, 2004' as '3 may 2004', and '20040503' as '2004 05 03'."""
     if compact := re.fullmatch(r"(\d{4})(?:(\d\d)(\d\d))?(?:\.0)?", day):
         return " ".join(compact.groups("1"))
     if re.fullmatch(r"\d{4}[.,]\d+", day):  # a decimal year, not a year and a month
         return ""
-    words = re.findall(r"[0-9]+|[a-z]+", re.sub(FILLER, " ", day))
+    # Only separators are dropped, so a date with a part that is not understood fits no form.
+    words = re.findall(r"[0-9]+|[a-z]+|[^\s,./:'_\-\u2010-\u2015]", re.sub(FILLER, " ", day))
     return " ".join(MONTHS.get(word, word) for word in words)
 
 

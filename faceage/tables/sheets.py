@@ -5,12 +5,13 @@ import io
 import re
 import zipfile
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from datetime import datetime, time
 from itertools import islice
 from math import prod
 from pathlib import Path
+from statistics import mode
 
 import chardet
 import pandas as pd
@@ -20,7 +21,7 @@ from python_calamine import CalamineWorkbook
 
 from faceage.errors import Caution, FaceageError, require
 from faceage.tables import Reading
-from faceage.tables.cells import InputTable
+from faceage.tables.cells import NUMBER, InputTable
 
 PARQUET = {".parquet", ".pq"}
 WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"}
@@ -38,17 +39,18 @@ def open_sheet(
     known: Collection[str],
     reading: Reading = Reading(),
     frame_name: str = "The table",
+    synonyms: Mapping[str, str] = {},
 ) -> "Sheet":
     """Find the header of a file or a DataFrame, by the `known` column names that it may have."""
     if isinstance(source, pd.DataFrame):
-        return FrameSheet(source, frame_name, known, reading)
+        return FrameSheet(source, frame_name, known, reading, synonyms)
     path = Path(str(source)).expanduser()
     require(path.is_file(), f"{path} is not a file.")
     if path.suffix.lower() in PARQUET:
-        return ParquetSheet(str(path), known, reading)
+        return ParquetSheet(str(path), known, reading, synonyms)
     if path.suffix.lower() in WORKBOOKS:
-        return WorkbookSheet(str(path), known, reading)
-    return TextSheet(str(path), known, reading)
+        return WorkbookSheet(str(path), known, reading, synonyms)
+    return TextSheet(str(path), known, reading, synonyms)
 
 
 def require_room(rows: int, size: int, source: str) -> None:
@@ -66,14 +68,20 @@ class Sheet(ABC):
     delimiter = ""
     cautions: tuple[Caution, ...] = ()  # on what was guessed
 
-    def __init__(self, source: str, known: Collection[str], reading: Reading) -> None:
-        self.source, self.known, self.reading = source, known, reading
+    def __init__(
+        self,
+        source: str,
+        known: Collection[str],
+        reading: Reading,
+        synonyms: Mapping[str, str] = {},
+    ) -> None:
+        self.source, self.known, self.reading, self._synonyms = source, known, reading, synonyms
         with self._explained():
             self.header = self._open()  # as the user spells it
         width = len(self.header)
         message = f"{source} has {width:,} columns, and the limit is {MOST_COLUMNS:,}."
         require(width <= MOST_COLUMNS, message)
-        self.names = reading.names(self.header, known)
+        self.names = reading.names(self.header, known, synonyms)
 
     def chunks(self, names: Collection[str] | None = None) -> Iterator[pd.DataFrame]:
         """These columns, or all that have a name, indexed by the row number that a user sees."""
@@ -96,7 +104,9 @@ class Sheet(ABC):
 
     def table(self, rows: pd.DataFrame, floats: Collection[str] = ()) -> InputTable:
         """Some of this sheet's rows, ready to convert."""
-        return InputTable(rows, self.source, self.reading, floats, self.delimiter)
+        table = InputTable(rows, self.source, self.reading, floats, self.delimiter)
+        table.spellings = dict(zip(self.names, self.header, strict=True))
+        return table
 
     @abstractmethod
     def _open(self) -> list[str]:
@@ -111,13 +121,15 @@ class Sheet(ABC):
         return ()
 
     def _known_in(self, row: list[str]) -> int:
-        return len(set(self.reading.names(row, self.known)).intersection(self.known))
+        return len(
+            set(self.reading.names(row, self.known, self._synonyms)).intersection(self.known)
+        )
 
     def _header_among(self, rows: list[list[str]]) -> int:
         """The position of the first row with the most known names, or else with the most words."""
         merit = list(map(self._known_in, rows))
         if not any(merit):
-            merit = [sum(any(map(str.isalpha, cell)) for cell in row) for row in rows]
+            merit = [sum(map(_is_word, row)) for row in rows]
         return merit.index(max(merit))
 
     @contextmanager
@@ -134,14 +146,25 @@ class Sheet(ABC):
             raise FaceageError(message.strip()) from error
 
 
+def _is_word(cell: str) -> bool:
+    return any(map(str.isalpha, cell)) and not NUMBER.fullmatch(cell.strip())
+
+
 class FrameSheet(Sheet):
-    """A DataFrame. Its rows are numbered from 1, whatever its index."""
+    """A DataFrame. Its rows are numbered from 1, unless its index has them `numbered` already."""
 
     def __init__(
-        self, frame: pd.DataFrame, source: str, known: Collection[str], reading: Reading
+        self,
+        frame: pd.DataFrame,
+        source: str,
+        known: Collection[str],
+        reading: Reading,
+        synonyms: Mapping[str, str] = {},
+        *,
+        numbered: bool = False,
     ) -> None:
-        self._frame = frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
-        super().__init__(source, known, reading)
+        self._frame = frame if numbered else frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
+        super().__init__(source, known, reading, synonyms)
 
     def _open(self) -> list[str]:
         return list(map(str, self._frame.columns))
@@ -189,10 +212,10 @@ NOT_GUESSED = ["cp1250", "cp1254", "cp1257", "cp1258", "iso8859-2", "iso8859-9",
 class TextSheet(Sheet):
     """Delimited text in any encoding, perhaps compressed."""
 
-    def without_header(self, names: list[str]) -> None:
-        """Read every line as data with these columns, split at semicolons or else at spaces."""
+    def without_header(self, names: list[str], delimiter: str) -> None:
+        """Read every line as data with these columns, split at this mark or else at spaces."""
         self.header, self.names, self._title_lines, self._header_rows = names, names, 0, 0
-        self.delimiter = ";" if ";" in self.first_line else ""
+        self.delimiter = delimiter
 
     def _open(self) -> list[str]:
         with pa.input_stream(self.source) as stream:
@@ -205,6 +228,8 @@ class TextSheet(Sheet):
         self._line_bytes = len(head) / (1 + head.count("\n"))
         lines = list(islice(io.StringIO(head), HEADER_WITHIN)) or [""]
         self.first_line = next((line.strip() for line in lines if line.strip()), "")
+        if spaced := self._spaced_header(lines):
+            return spaced
 
         at = self._header_among([re.split(f"[{DELIMITERS}]", line) for line in lines])
         header = lines[at]
@@ -217,9 +242,42 @@ class TextSheet(Sheet):
         )
         return next(csv.reader(lines[at:], delimiter=self.delimiter, skipinitialspace=True), [])
 
+    def _spaced_header(self, lines: list[str]) -> list[str]:
+        """The header, if nothing but spaces separates the cells, and otherwise an empty list."""
+        # A comma between digits may be a decimal mark.
+        bare = [re.sub(r'"[^"]*"|(?<=\d),(?=\d)', "", line) for line in lines if line.strip()]
+        if 2 * sum(bool(re.search(f"[{DELIMITERS}]", line)) for line in bare) >= len(bare):
+            return []
+        rows = [re.findall(r'"[^"]*"|\S+', line.removeprefix("#")) for line in lines]
+        width = mode(len(row) for row in reversed(rows) if row)
+        # R leaves out the name of its first column.
+        fits = [
+            len(row) in (width, width - 1) and not re.search(f"[{DELIMITERS}]", line)
+            for row, line in zip(rows, lines, strict=True)
+        ]
+        at = self._header_among([row if fit else [] for row, fit in zip(rows, fits, strict=True)])
+        if not fits[at] or len(rows[at]) < 2:
+            return []
+        self._title_lines, self._header_rows = at + 1, 0
+        return [""] * (width - len(rows[at])) + [cell.strip('"') for cell in rows[at]]
+
+    def _require_own_rows(self, chunk: pd.DataFrame) -> None:
+        """Refuse a quoted cell that holds whole rows, as between two ditto marks."""
+        for _, cells in chunk.items():
+            wrapped = cells[cells.str.contains("\n", regex=False)]
+            later_lines = wrapped.str.replace(r"^[^\n]*", "", regex=True)
+            marks = wrapped.str.count(re.escape(self.delimiter or " "))
+            holds_row = (marks >= len(self.header) - 1) & later_lines.str.contains(r"\d")
+            require(
+                not holds_row.any(),
+                f"{self.source}, row {wrapped.index[holds_row].min()} has a quotation mark that "
+                "swallows the rows after it. Delete the mark, or write it as two inside quotes.",
+            )
+
     def _guess_encoding(self, start: bytes) -> str:
         # A few accents would be lost among thousands of plain rows.
-        accented = b"".join(line for line in start.splitlines(True) if not line.isascii())
+        lines = [] if b"\0" in start else start.splitlines(True)  # UTF-16 cannot be cut so
+        accented = b"".join(line for line in lines if not line.isascii())
         encoding = chardet.detect(
             accented or start,
             encoding_era=chardet.EncodingEra.MODERN_WEB,
@@ -270,7 +328,9 @@ class TextSheet(Sheet):
                     chunk.index += above + 1
                     long = chunk.index[chunk[width].fillna("").str.strip() != ""]
                     require(long.empty, f"{self.source}, row {long.min()} {advice}")
-                    yield chunk.loc[above + self._header_rows + 1 :, places]
+                    rows = chunk.loc[above + self._header_rows + 1 :]
+                    self._require_own_rows(rows)
+                    yield rows[places]
             except pd.errors.ParserError as error:
                 if line := re.search(r"fields in line (\d+)", str(error)):
                     row = int(line[1]) + above
