@@ -108,7 +108,7 @@ def manifest(path, **options):
 
 
 def genuine(path):
-    return ScoreSheet(path).genuine()
+    return ScoreSheet(path).genuine()[0]
 
 
 def column(values, kind, **options):
@@ -353,3 +353,61 @@ def test_a_data_frame_of_scores_is_read_as_its_file_is(file):
 def test_the_separator_is_the_one_that_shows_the_headers_names(file):
     file.write_text("path;subject;Height, in cm, at capture, rounded\na.jpg;s;170,5\n")
     assert manifest(file)["height_in_cm_at_capture_rounded"].tolist() == [170.5]
+
+
+def test_rows_between_two_stray_quotes_are_not_swallowed(file):
+    file.write_text('path,subject,age,note\na,s,30,scar\nb,s,35,"\nc,t,20,cap\nd,t,25,"\ne,u,20,\n')
+    with pytest.raises(FaceageError, match="row 3 has a quotation mark"):
+        manifest(file)
+    file.write_text('path,subject,age,note\na,s,30,"scar,\nand a cap"\nb,s,35,\n')
+    assert len(manifest(file)) == 2
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf16_needs_no_byte_order_mark(encoding, file):
+    saved = manifest(as_text(MANIFEST, file, encoding))
+    assert saved["path"].tolist() == [row[0] for row in MANIFEST[1:]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "subject  score\n  a  0,5\n  b  0,25\n",
+        "Scores of one subject\n# subject score\na 0.5\nb 0.25\n",
+        '"subject" "score"\n"1" "a" 0.5\n"2" "b" 0.25\n',
+    ],
+)
+def test_a_table_may_be_separated_by_spaces(text, file):
+    file.write_text(text)
+    assert genuine(file).to_numpy().tolist() == [["a", 0.5], ["b", 0.25]]
+
+
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [("HM", "HM"), ("MV", "MV"), ("HF", "HF"), ("MFX", ["male", "female", "X"]), ("M", ["male"])],
+)
+def test_no_gender_is_translated_on_a_guess(written, read):
+    table = InputTable(pd.DataFrame({"gender": list(written)}), "test")
+    assert table.labels("gender").tolist() == list(read)
+
+
+def test_a_race_code_that_fits_two_levels_joins_neither():
+    table = InputTable(pd.DataFrame({"race": ["A", "Asian", "African", "W", "White"]}), "test")
+    assert table.labels("race").tolist() == ["A", "Asian", "African", "White", "White"]
+
+
+REAL_DAYS = [f"{year}-03-25" for year in range(2001, 2009)]
+
+
+@pytest.mark.parametrize(
+    "day",
+    ["1900-01-01", "1970-01-01", "2093-03-25", "2004-03-??", "3 марта 2004", "<2004", "2004-02-30"],
+)
+def test_a_date_that_is_a_placeholder_or_partly_unread_is_refused(day):
+    with pytest.raises(FaceageError, match="row 9: x is"):
+        column([*REAL_DAYS, day], "dates")
+
+
+def test_an_epoch_among_its_neighbors_is_a_date():
+    days = ["1968-05-06", "1970-01-01", "1975-01-02", "2004年3月25日", *REAL_DAYS]
+    assert column(days, "dates")[1::2][:2] == [pd.Timestamp(0), pd.Timestamp("2004-03-25")]

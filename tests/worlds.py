@@ -9,7 +9,8 @@ import pandas as pd
 from scipy import optimize, stats
 
 from faceage import Analysis
-from faceage.aging.inputs import Inputs, scored
+from faceage.aging.attempts import scored
+from faceage.aging.inputs import Inputs
 from faceage.aging.rejections import each_group
 from faceage.scores.impostors import summarize
 from faceage.scores.pairs import StoredImpostors

@@ -101,6 +101,13 @@ def group_name(by: object, group: object, among: object) -> str:
     return name if pd.isna(among) or is_implied else f"{name}, {among}"
 
 
+def whom(stage: object) -> str:
+    """The people of a life stage, or of a study that has none."""
+    if pd.isna(stage):
+        return "subjects"
+    return "subjects of unknown age" if stage == UNKNOWN_AGE else str(stage)
+
+
 def period_text(period: Estimate, status: object) -> str:
     """A re-enrollment period for a table's cell."""
     value, low, high = period
@@ -122,8 +129,7 @@ def _attempts(row: pd.Series) -> str:
     """Whose attempts a row of everyone or of a life stage counts."""
     if pd.isna(row.get("group")):
         return "genuine attempts"
-    whom = "those of unknown age" if row["group"] == UNKNOWN_AGE else row["group"]
-    return f"genuine attempts by {whom}"
+    return f"genuine attempts by {whom(row['group'])}"
 
 
 def _share(row: pd.Series) -> str:
@@ -164,7 +170,7 @@ def _failures(study: "Study") -> str:
         return ""
     attempts = plural(len(study.inputs.judged), "genuine attempt")
     if not study.failures:
-        return f"All {attempts} have a score."
+        return f"Of {attempts}, none failed to give a score."
     counted = "counts as a rejection" if study.failures == 1 else "count as rejections"
     return f"Of {attempts}, {study.failures:,} failed to give a score, and {counted}."
 
@@ -175,12 +181,13 @@ def _horizons(study: "Study", first: pd.Series) -> str:
         or (rows := same_group(study.horizons, first).dropna(subset="rejected")).empty
     ):
         return ""
-    whom = "" if pd.isna(first["group"]) else f" for {first['group']}"
+    whose = "" if pd.isna(first["group"]) else f" for {whom(first['group'])}"
     rates = [
-        f"{interval(row.rejected, row.low, row.high, percent)} after {row.years:g} years"
+        f"{interval(row.rejected, row.low, row.high, percent)} after {row.years:g} "
+        + ("year" if row.years == 1 else "years")
         for row in rows.itertuples()
     ]
-    return f"The share rejected{whom} is {_listed(rates)}."
+    return f"The share rejected{whose} is {_listed(rates)}."
 
 
 def _first_to_fail(study: "Study") -> str:
@@ -189,10 +196,11 @@ def _first_to_fail(study: "Study") -> str:
         return ""
     rows = study.groups[(study.groups["fmr"] == study.fmr) & study.groups["p"].notna()]
     worse = (rows["difference"] > 0) & (rows["p"] * len(rows) < 1 - CONFIDENCE)  # Bonferroni
-    rows = rows[worse & (rows["attribute"] != LIFE_STAGE)].dropna(subset="reenrollment")
-    if rows.empty:
+    rows = rows[worse & (rows["attribute"] != LIFE_STAGE)]
+    rows = rows.assign(at_most=rows["reenrollment"].fillna(rows["reenrollment_high"]))
+    if not np.isfinite(rows["at_most"]).any():
         return ""
-    row = rows.sort_values(["reenrollment", "difference"], ascending=[True, False]).iloc[0]
+    row = rows.sort_values(["at_most", "difference"], ascending=[True, False]).iloc[0]
     name = group_name(row["attribute"], row["group"], row["among"])
     period = period_text(Estimate.from_row(row, "reenrollment"), row["reenrollment_status"])
     return (
@@ -204,13 +212,12 @@ def _first_to_fail(study: "Study") -> str:
 def _precision(first: pd.Series) -> str:
     if first["status"] == Crossing.BEYOND:
         covered = years(first["last_lapse"])
-        return f"The limit is not reached in the {covered} years that the data cover."
+        return f"The limit is not reached where the data end, at {covered} years."
     if not first["subjects_needed"] > first["subjects"]:
         return ""
-    whom = "subjects" if pd.isna(first["group"]) else first["group"]
     return (
-        f"About {count(first['subjects_needed'])} {whom} like these {first['subjects']:,} would "
-        "narrow the period to a year either way."
+        f"About {count(first['subjects_needed'])} {whom(first['group'])} like these "
+        f"{first['subjects']:,} would narrow the period to a year either way."
     )
 
 

@@ -4,7 +4,14 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from faceage.aging.fits import NOT_CONVERGED, TAIL
-from faceage.aging.groups import ADULT, MOST_LEVELS, column_for, has_children_and_adults, levels_of
+from faceage.aging.groups import (
+    ADULT,
+    CHILDREN,
+    MOST_LEVELS,
+    column_for,
+    has_children_and_adults,
+    levels_of,
+)
 from faceage.errors import Caution
 from faceage.page.numbers import interval, percent, plural, target, two_digits, years
 from faceage.scores.tail import FIRM
@@ -38,11 +45,11 @@ def about_failures(study: "Study") -> Iterator[Caution]:
                 f"{plural(failed, 'failure')} cannot count as rejections. Run it again from its "
                 "images or score files.",
             )
-    elif "lapse_years" in attempts and (undated := attempts["lapse_years"].isna().sum()):
+    elif guessed := study.inputs.judged["guessed"].sum():
         yield Caution(
-            "undated_failures",
-            f"The lapse of {plural(undated, 'failure')} is not given. They count as rejections, "
-            "spread evenly over the lapses of the other attempts.",
+            "failures_spread",
+            f"The lapse, the age or a group is not given for {plural(guessed, 'failure')}. They "
+            "count as rejections, spread over those in proportion to the other attempts.",
         )
 
 
@@ -161,6 +168,8 @@ def _about_groups(study: "Study") -> Iterator[Caution]:
             meaning = (
                 "the answer is given for each apart. The overall rates and the models pool them"
             )
+            if not any(group.level == CHILDREN for group in study.inputs.groups):
+                meaning = "the answer leaves them out. They are too few for one of their own"
         yield Caution(
             "children",
             f"Children are among the subjects: {plural(young, 'subject')} enrolled before age "

@@ -1,7 +1,7 @@
 """For whom a study answers: everyone, or children and adults apart, and the groups among them."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from itertools import pairwise
 from typing import TYPE_CHECKING
@@ -58,6 +58,12 @@ class Group:
         return str(self.by), f"{self.level} ({self.among})" if self.among else str(self.level)
 
     @property
+    def possible_keys(self) -> list[GroupKey]:
+        """That, and its names in a study of more ages, of which this one may be a part."""
+        wider = [replace(self, among=stage).key for stage in (ADULTS, CHILDREN)]
+        return [self.key, *([] if self.among else wider)]
+
+    @property
     def rest(self) -> np.ndarray:
         """The positions of the attempts that it is compared with."""
         return np.setdiff1d(self.peers, self.rows, assume_unique=True)
@@ -76,8 +82,8 @@ def groups_of(attempts: pd.DataFrame, settings: "Analysis", min_group: int) -> l
 
     main = [Group(None, None, None, everyone, everyone)]
     if has_children_and_adults(attempts):
-        main = list(split(LIFE_STAGE, _life_stages(attempts["enroll_age"]), main[0]))
-        main.sort(key=lambda g: (g.level == UNKNOWN_AGE, -len(np.unique(subjects[g.rows]))))
+        main = list(split(LIFE_STAGE, life_stages(attempts["enroll_age"]), main[0]))
+        main.sort(key=lambda stage: -len(np.unique(subjects[stage.rows])))
     columns = {name: column_for(name, attempts.columns) for name in settings.groups}
     levels = {
         name: levels_of(attempts[column], settings.age_bands)
@@ -134,8 +140,9 @@ def levels_of(column: pd.Series, age_bands: list[int]) -> pd.Categorical:
         return pd.Categorical(column.astype("str"))
     if column.nunique() <= MOST_NUMBERS:
         return pd.Categorical(column.astype(float)).rename_categories("{:.15g}".format)
-    cuts = sorted({float(f"{cut:.4g}") for cut in column.quantile([0.25, 0.5, 0.75])})
-    texts = [f"{cut:g}" for cut in cuts]
+    decimals = 3 - int(np.floor(np.log10(np.ptp(column.dropna()))))  # four digits of the range
+    cuts = sorted({*column.quantile([0.25, 0.5, 0.75]).round(decimals)})
+    texts = [f"{cut:.15g}" for cut in cuts]
     labels = [f"under {texts[0]}", *map(" to ".join, pairwise(texts)), f"{texts[-1]} and up"]
     return pd.Categorical(pd.cut(column, [-np.inf, *cuts, np.inf], right=False, labels=labels))
 
@@ -155,6 +162,7 @@ def labeled(table: pd.DataFrame) -> pd.DataFrame:
     return table.astype(dict.fromkeys(table.columns.intersection(LABELS), "str"))
 
 
-def _life_stages(ages: pd.Series) -> pd.Categorical:
+def life_stages(ages: pd.Series) -> pd.Categorical:
+    """The life stage of each age at enrollment."""
     codes = np.select([ages >= ADULT, ages < ADULT], [0, 1], 2)
     return pd.Categorical.from_codes(codes, pd.Index([ADULTS, CHILDREN, UNKNOWN_AGE]))

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, NonNegativeInt
 
+from faceage.aging.attempts import judged
 from faceage.aging.fits import RANDOM, RANDOM_WITH_QUALITY, Fit
-from faceage.aging.groups import USUAL_GROUPS, Group, column_for, groups_of, require_columns
+from faceage.aging.groups import USUAL_GROUPS, Group, groups_of
 from faceage.datasets.dataset import GROUPS
 from faceage.errors import Caution, require
 from faceage.matchers.contract import Card
@@ -89,6 +90,7 @@ class Analysis(_RemembersGiven):
         for key in ("horizons", "groups", "age_bands"):
             values = getattr(self, key)
             require(len(set(values)) == len(values), f"analysis.{key} lists a value twice.")
+        require("score" not in self.groups, "analysis.groups cannot name the score itself.")
         for name, formula in self.models.items():
             parse(formula)
             require(name not in FORMULAS, f"analysis.models.{name} is built in. Use another name.")
@@ -224,7 +226,8 @@ class Inputs:
     @cached_property
     def judged(self) -> pd.DataFrame:
         """The attempts as the answer counts them."""
-        return judged(self.genuine if self.attempts is None else self.attempts, self.settings)
+        attempts = self.genuine if self.attempts is None else self.attempts
+        return judged(attempts, self.settings.groups).reset_index(drop=True)
 
     @cached_property
     def groups(self) -> list[Group]:
@@ -268,35 +271,3 @@ class Inputs:
                 min_group=self.settings.min_group,
             )
         return self._fits[name]
-
-
-def judged(attempts: pd.DataFrame, settings: Analysis) -> pd.DataFrame:
-    """The columns that the answer reads, in a fixed order, with every failure given a place.
-
-    A vendor may leave a failure's row half empty. It then takes its subject's age and groups, and
-    failures with no lapse are spread evenly over the lapses of the other attempts.
-    """
-    require_columns(settings.groups, attempts.columns)
-    described = {column_for(name, attempts.columns) for name in ("enroll_age", *settings.groups)}
-    wanted = ["subject", "lapse_years", "score", *sorted(name for name in described if name)]
-    table = attempts[attempts.columns.intersection(wanted)].reset_index(drop=True)
-    failed = table["score"].isna()
-    for name in table.columns.difference(["subject", "lapse_years", "score"]):
-        if (blank := failed & table[name].isna()).any():
-            own = table.groupby("subject")[name]
-            table[name] = table[name].mask(
-                blank & (own.transform("nunique") == 1), own.transform("first")
-            )
-    if "lapse_years" not in table:
-        return table.sort_values("subject", kind="stable", ignore_index=True)
-    if (undated := table["lapse_years"].isna()).any():
-        shares = (np.arange(undated.sum()) + 0.5) / undated.sum()
-        table.loc[undated, "lapse_years"] = table["lapse_years"].quantile(shares).to_numpy()
-    return table.sort_values(["subject", "lapse_years"], ignore_index=True)
-
-
-def scored(attempts: pd.DataFrame) -> pd.DataFrame:
-    """The genuine table: the attempts that have a score."""
-    genuine = attempts.dropna(subset="score", ignore_index=True)
-    counts = genuine.columns.intersection(["rank", "gallery"])  # which a failure's NaN made floats
-    return genuine.astype({name: int for name in counts if (genuine[name] % 1 == 0).all()})

@@ -8,8 +8,9 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
+from faceage.aging.attempts import judged, scored
 from faceage.aging.groups import members, require_columns
-from faceage.aging.inputs import Analysis, Inputs, Provenance, judged, scored
+from faceage.aging.inputs import Analysis, Inputs, Provenance
 from faceage.datasets.dataset import (
     EYES,
     GROUPS,
@@ -119,7 +120,7 @@ class Cohort:
             is_first = ~subjects.duplicated().to_numpy()[pair_rows(subjects, all_pairs)[0]]
             searched = attempts.index[attempts["score"].notna()][is_first]
             attempts = attempts.join(search(subjects, self.scorer).set_axis(searched))
-        groups = members(judged(attempts, analysis), analysis)
+        groups = members(judged(attempts, analysis.groups), analysis)
         return Inputs(
             scored(attempts),
             summarize(self.pairs, max(analysis.fmr), groups),
@@ -168,9 +169,9 @@ class Cohort:
             f"{self.pairs.pairs:,}.",
         )
 
-    def write_bob(self, genuine: pd.DataFrame, path: Path) -> None:
-        """Write every score in bob.bio's CSV format, with what is known of both its images."""
-        images = self.selection.images
+    def write_bob(self, attempts: pd.DataFrame, path: Path) -> None:
+        """Write every score and failure in bob.bio's CSV, with what is known of both images."""
+        images, usable = self.tried, (self.tried["status"] == Status.OK).to_numpy()
         known = images.reindex(columns=["subject", "path", "date", "age", *GROUPS])
         known = known.dropna(axis=1, how="all").rename(
             columns={"subject": "subject_id", "path": "key"}
@@ -185,14 +186,15 @@ class Cohort:
             }
             return pa.table(columns | {"score": scores.astype(float)})
 
-        pairs = pair_rows(images["subject"], self.protocol.pairs == "all")
-        first = rows(genuine["score"].to_numpy(), *pairs)
+        pairs = pair_rows(images["subject"], self.protocol.pairs == "all", usable)
+        first = rows(attempts["score"].to_numpy(), *pairs)
         with naming_a_full_disk(path.parent):
             path.parent.mkdir(exist_ok=True)
             with csv.CSVWriter(path, first.schema) as file:
                 file.write_table(first)
-                for block in self.pairs.images_above(-np.inf):
-                    for start in range(0, len(block[0]), ROWS_AT_ONCE):
+                for scores, *sides in self.pairs.images_above(-np.inf):
+                    block = [scores, *(np.flatnonzero(usable)[side] for side in sides)]
+                    for start in range(0, len(scores), ROWS_AT_ONCE):
                         file.write_table(
                             rows(*(part[start : start + ROWS_AT_ONCE] for part in block))
                         )

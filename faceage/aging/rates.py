@@ -127,12 +127,13 @@ class GroupTable:
 
     def _own_fmr(self, group: Group, subjects: pd.Series, point: OperatingPoint) -> Estimate:
         impostors = self._inputs.impostors
-        tail = impostors.groups.get(group.key) if impostors else None
-        if not (impostors and tail and tail.by_subject) or impostors.subjects is None:
+        if not impostors or impostors.subjects is None:
             return Estimate()
-        if not impostors.subjects[tail.by_subject.members].isin(subjects.unique()).all():
-            return Estimate()  # it was counted for a study of more subjects
-        return group_fmr(tail, point, impostors, self._inputs.resamples)
+        for tail in filter(None, map(impostors.groups.get, group.possible_keys)):
+            counted = impostors.subjects[tail.by_subject.members] if tail.by_subject else []
+            if len(counted) and pd.Index(counted).isin(subjects.unique()).all():  # and no others
+                return group_fmr(tail, point, impostors, self._inputs.resamples)
+        return Estimate()
 
     def _line(self, group: Group, scored: pd.DataFrame) -> Fit | None:
         """Model B_T fitted to a gender or a race alone, as in Deb et al."""

@@ -108,7 +108,7 @@ class Rejections:
     def curve_rows(self) -> Iterator[dict[str, object]]:
         """The whole curve, in the same form."""
         if self.curve:
-            yield from self.rows_at(np.unique(np.linspace(*self.curve.support, CURVE_POINTS)))
+            yield from self.rows_at(np.unique(self.curve.support.grid(CURVE_POINTS)))
 
     def observed_rows(self) -> Iterator[dict[str, object]]:
         """For everyone or a life stage, the share rejected in each bin of lapse."""

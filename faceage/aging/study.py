@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from faceage.aging import answer, archive, cautions, rates
+from faceage.aging.attempts import judged, scored
 from faceage.aging.fits import Diagnostics
 from faceage.aging.groups import members
-from faceage.aging.inputs import FORMULAS, Analysis, Inputs, Provenance, judged, scored
+from faceage.aging.inputs import FORMULAS, Analysis, Inputs, Provenance
 from faceage.aging.models import Model
 from faceage.aging.rejections import as_table, each_group
 from faceage.aging.result import Study
@@ -110,7 +111,7 @@ def study(
     if failed := int(attempts["score"].isna().sum()):
         provenance = replace(provenance, failed={"no score": failed})
     if supplied.impostors:
-        groups = members(judged(attempts, analysis), analysis)
+        groups = members(judged(attempts, analysis.groups), analysis)
         lowest = min(given.values(), default=np.inf)
         summary = summarize(supplied.impostors, max(given or analysis.fmr), groups, lowest)
     result = compute(Inputs(scored(attempts), summary, given, analysis, seed, attempts), provenance)
@@ -194,7 +195,7 @@ def _again(
     settings = analysis.over(replace(inputs.settings, fmr=own_fmrs))
     if thresholds is not None:
         given = _given_thresholds(thresholds, settings, distance)
-        inputs = replace(inputs, impostors=None, thresholds=given, exact=None)
+        inputs = replace(inputs, thresholds=given)
     elif inputs.impostors and not inputs.thresholds:
         inputs = inputs.with_impostors_for(settings.fmr)
     elif settings.fmr != own_fmrs:
@@ -226,7 +227,7 @@ def _within_ages(
         "The scores have no age at enrollment, which protocol.min_age and protocol.max_age need. "
         "If a column holds it, name it, as in data.columns.enroll_age=Age.",
     )
-    ages = attempts["enroll_age"].fillna(attempts.groupby("subject")["enroll_age"].transform("min"))
+    ages = judged(attempts, [])["enroll_age"].reindex(attempts.index)
     outside = protocol.excludes(ages)
     require(
         attempts["score"][~outside].notna().any(),
@@ -253,6 +254,9 @@ def _study_within_ages(
     kept, provenance = _within_ages(everything, provenance, protocol)
     attempts = None if inputs.attempts is None else kept
     inputs = replace(inputs, genuine=scored(kept), attempts=attempts, acquisitions=None)
+    if attempts is not None:
+        failed = int(attempts["score"].isna().sum())
+        provenance = replace(provenance, failed={"no score": failed} if failed else {})
     return inputs, replace(provenance, statistics=None)
 
 

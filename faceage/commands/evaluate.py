@@ -106,5 +106,5 @@ def evaluate(
         with run.timed("analysis"):
             study = compute(inputs, provenance)
         if report.bob:
-            cohort.write_bob(study.genuine, run.output.draft_folder / "scores-bob.csv")
+            cohort.write_bob(inputs.attempts, run.output.draft_folder / "scores-bob.csv")
         return run.save(study)

@@ -9,8 +9,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from faceage import __version__
-from faceage.aging.answer import group_name, main_rows, period_text, same_group
-from faceage.aging.cautions import ABOUT_MODELS
+from faceage.aging.answer import group_name, main_rows, period_text, same_group, whom
+from faceage.aging.cautions import ABOUT_MODELS, is_off_target
 from faceage.aging.groups import LIFE_STAGE, in_reading_order
 from faceage.aging.models import MODEL_PERIOD
 from faceage.aging.page_models import MARKS, parameter_table, years_cell
@@ -65,6 +65,13 @@ def headline(comparison: "Comparison") -> str:
     if not comparison.fmr:
         return "These runs share no threshold, so only the decay of their scores can be compared."
     start = f"At a false match rate of {target(comparison.fmr)},"
+    for _, run in comparison.runs.iterrows():
+        if is_off_target(comparison.fmr, real := Estimate.from_row(run, "achieved_fmr")):
+            return (
+                f"These runs cannot be ranked at a false match rate of {target(comparison.fmr)}: "
+                f"the threshold given for {run['run']} accepts {percent(real.value)} of its "
+                "impostors. Analyze it again without thresholds, so that those impostors set them."
+            )
     if (shares := _shares(comparison)).empty:
         return f"{start} there are too few children, and too few adults, to compare the runs on."
     best, second = shares.index[:2]
@@ -77,12 +84,14 @@ def headline(comparison: "Comparison") -> str:
     when = (
         "" if comparison.horizon is None else f" at {comparison.horizon:g} years after enrollment"
     )
-    when += "" if pd.isna(group) else f" among {group}"
+    when += "" if pd.isna(group) else f" among {whom(group)}"
     difference = f"a difference of {interval(*gap, points, CI)} points"
     if gap.low <= 0:
         verdict = f"and {second} cannot be told apart: they reject {rates} of genuine attempts"
         return f"{start} {best} {verdict}{when}, {difference}."
     verdict = "rejects the fewest genuine attempts"
+    if second != shares.index[1]:  # it was not tested against the runner-up
+        verdict = "rejects fewer genuine attempts than the baseline"
     return f"{start} {best} {verdict}: {rates} for {second}{when}, {difference}."
 
 
@@ -100,9 +109,9 @@ def lead(comparison: "Comparison") -> str:
         limit = target(comparison.settings.max_fnmr)
         main = main_rows(comparison.periods, comparison.fmr)
         for group, rows in main.groupby("group", sort=False, dropna=False):
-            whom = "" if pd.isna(group) else f" among {group}"
+            among = "" if pd.isna(group) else f" among {whom(group)}"
             periods = ", ".join(f"{_period(row)} for {row['run']}" for _, row in rows.iterrows())
-            sentences.append(f"Years with under {limit} rejected{whom}: {periods}.")
+            sentences.append(f"Years with under {limit} rejected{among}: {periods}.")
     return " ".join(sentences)
 
 

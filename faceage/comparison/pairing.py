@@ -7,6 +7,7 @@ from functools import reduce
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from faceage.aging.groups import column_for
@@ -73,7 +74,9 @@ def image_columns(tables: dict[str, pd.DataFrame]) -> list[str]:
     return []
 
 
-def shared_comparisons(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+def shared_comparisons(
+    tables: dict[str, pd.DataFrame], groups: Sequence[str] = ()
+) -> dict[str, pd.DataFrame]:
     """The rows of each table of attempts that all have, in one order.
 
     Rows are the same if they have the same subject, lapse and images. Where images are not named,
@@ -81,10 +84,16 @@ def shared_comparisons(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFram
     every run has equally many: which of them a run lacks cannot be known.
     """
     images = image_columns(tables)
-    optional = ["lapse_years", *([] if images else CONFIRMING)]
-    if images and any(t["lapse_years"].isna().any() for t in tables.values() if "lapse_years" in t):
-        optional = []  # a failure's row may name its images and no more
-    columns = ["subject", *(c for c in optional if all(c in t for t in tables.values())), *images]
+    if not images:
+        tables = {name: _with_failures_dated(name, tables) for name in tables}
+
+    def is_given_by_all(name: str) -> bool:  # a failure's row may be half empty
+        return all(name in t and t[name][t["score"].isna()].notna().all() for t in tables.values())
+
+    first = next(iter(tables.values()))
+    labels = first.select_dtypes("str").columns.intersection(groups)
+    optional = ["lapse_years", *([] if images else [*CONFIRMING, *labels])]
+    columns = list(dict.fromkeys(["subject", *filter(is_given_by_all, optional), *images]))
     keyed = {}
     for name, table in tables.items():
         key = table[columns].round(3).astype("str").fillna("")
@@ -110,11 +119,42 @@ def shared_comparisons(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFram
     }
 
 
+def _with_failures_dated(name: str, tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    """A run's attempts, whose failures with no lapse take those that only another run has."""
+    own = tables[name]
+    if "lapse_years" not in own or (undated := own["lapse_years"].isna()).sum() == 0:
+        return own
+
+    def numbered(table: pd.DataFrame) -> pd.MultiIndex:
+        key = table[["subject", "lapse_years"]].dropna().round(3)
+        return pd.MultiIndex.from_frame(key.assign(nth=key.groupby(list(key)).cumcount()))
+
+    dated = [numbered(table) for table in tables.values() if "lapse_years" in table]
+    lacking = reduce(pd.MultiIndex.union, dated).difference(numbered(own)).to_frame(index=False)
+    failures = own["subject"][undated].sort_values()
+    lacking = lacking[lacking["subject"].isin(failures)].sort_values("subject")
+    require(
+        lacking["subject"].tolist() == failures.tolist(),
+        f"{name} has failures with no lapse, and the other runs do not show which attempts those "
+        "are. Analyze tables that have a probe_key column, or the lapse in every row.",
+    )
+    lapses = pd.Series(lacking["lapse_years"].to_numpy(), failures.index)
+    return own.assign(lapse_years=own["lapse_years"].fillna(lapses))
+
+
 def alike_described(shared: dict[str, pd.DataFrame], groups: list[str]) -> dict[str, pd.DataFrame]:
-    """The shared rows with one lapse, age and set of groups for all: the first that a run gives."""
-    described: dict[str, pd.Series] = {}
-    for table in shared.values():
-        for name in ("lapse_years", "enroll_age", *groups):
-            if column := column_for(name, table.columns):
-                described[column] = described.get(column, table[column]).fillna(table[column])
-    return {name: table.assign(**described) for name, table in shared.items()}
+    """The shared rows with one lapse, age and set of groups for all: the first that a run gives.
+
+    Unless the images are named, a subject's rows are matched only by what all the runs give. So a
+    column that varies within subjects, and that some run lacks, is then known of none.
+    """
+    tables, described = list(shared.values()), {}
+    for name in ("lapse_years", "enroll_age", *groups):
+        for column in {column_for(name, table.columns) for table in tables} - {None}:
+            given = [table[column] for table in tables if column in table]
+            values = reduce(pd.Series.fillna, given)
+            is_constant = values.groupby(tables[0]["subject"]).nunique().max() <= 1
+            is_matched = len(given) == len(tables) or is_constant or image_columns(shared)
+            described[str(column)] = values if is_matched else pd.Series(np.nan, values.index)
+    unknown = ["lapse_years"] if described.get("lapse_years", pd.Series([0])).isna().all() else []
+    return {name: table.assign(**described).drop(columns=unknown) for name, table in shared.items()}

@@ -9,9 +9,10 @@ import pandas as pd
 
 from faceage.aging import archive
 from faceage.aging.answer import main_rows, same_group
+from faceage.aging.attempts import scored
 from faceage.aging.cautions import ABOUT_MODELS, about_failures
 from faceage.aging.groups import labeled
-from faceage.aging.inputs import Analysis, Provenance, scored
+from faceage.aging.inputs import Analysis, Provenance
 from faceage.aging.models import MODEL_PERIOD, Model, as_model_period, with_unbounded_years
 from faceage.aging.rejections import each_group
 from faceage.aging.result import Study
@@ -266,7 +267,8 @@ def _paired(
     tried = {
         n: s.genuine if s.inputs.attempts is None else s.inputs.attempts for n, s in studies.items()
     }
-    shared = alike_described(shared_comparisons(tried), settings.groups)
+    shared = shared_comparisons(tried, settings.groups)
+    described = alike_described(shared, settings.groups)
     all_scored = np.all([table["score"].notna() for table in shared.values()], axis=0)
     require(all_scored.any(), "These runs have no genuine comparison that all of them scored.")
     inputs = {}
@@ -278,7 +280,7 @@ def _paired(
         inputs[name] = replace(
             own,
             genuine=scored(shared[name].loc[all_scored, own.genuine.columns]),
-            attempts=shared[name],
+            attempts=described[name],
             acquisitions=None,
             settings=replace(settings, identification=False),
             seed=seed,

@@ -128,6 +128,11 @@ def statistics(images: pd.DataFrame) -> dict[str, float]:
 
 def score_statistics(genuine: pd.DataFrame) -> dict[str, float]:
     """`statistics` of a genuine-score table, which implies an enrolled image for each subject."""
+    for name in genuine.columns.intersection(["probe_path", "probe_key"])[:1]:
+        if genuine[name].nunique() > genuine["subject"].nunique():  # a probe may be in many pairs
+            lapses = genuine.reindex(columns=["lapse_years"])["lapse_years"]
+            longest_first = genuine.loc[lapses.sort_values(ascending=False, kind="stable").index]
+            genuine = longest_first.drop_duplicates(["subject", name])
     known = genuine.reindex(columns=["subject", "lapse_years", "enroll_age", "probe_age"])
     known = known.join(genuine[genuine.columns.intersection(GROUPS)]).assign(path="")
     enrolled = known.drop_duplicates("subject")

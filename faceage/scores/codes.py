@@ -11,6 +11,7 @@ NEIGHBORS = 20  # different scores, whose spacing is what a gap is measured in
 # anyway, the less it needs.
 GAP_OF_LONE_NEGATIVE, GAP_OF_PILE, GAP_OF_WHOLE_NUMBER = 5, 15, 30
 RANGES_AMONG_WHOLE, RANGES_OF_ANY = 3, 1000  # and in the range of the other scores
+USUAL_CODES = [-1, -2, -99, -999, -9999]  # where no score is negative
 PILE = 3  # equal scores
 
 
@@ -28,8 +29,8 @@ def likely_codes(scores: np.ndarray) -> list[float]:
     huge = np.abs(values) > HUGE
     if huge.any() and huge.sum() <= 2 * MOST_CODES:
         return values[huge].tolist()
-    low = _apart(values, counts, values < 0)
-    high = _apart(-values[::-1], counts[::-1], np.zeros(len(values), bool))
+    low = _apart(values, counts, is_low=True)
+    high = _apart(-values[::-1], counts[::-1], is_low=False)
     return [*values[:low].tolist(), *values[len(values) - high :].tolist()]
 
 
@@ -39,8 +40,8 @@ def written(code: float) -> str:
     return short if abs(code) > HUGE or float(short) == code else repr(code)
 
 
-def _apart(values: np.ndarray, counts: np.ndarray, negative: np.ndarray) -> int:
-    """How many of the lowest of these ascending values are codes."""
+def _apart(values: np.ndarray, counts: np.ndarray, *, is_low: bool) -> int:
+    """How many of the lowest of these ascending values are codes. The high end comes negated."""
     is_whole = values == np.round(values)
     for size in range(1, min(MOST_CODES, len(values) - PILE) + 1):
         rest, near = values[size:], values[size : size + NEIGHBORS]
@@ -53,7 +54,7 @@ def _apart(values: np.ndarray, counts: np.ndarray, negative: np.ndarray) -> int:
             whole and gap > RANGES_AMONG_WHOLE * spread,
         ]
         if counts[:size].sum() < counts[size:].sum():  # most scores are no failure
-            is_lone_negative = whole and negative[size - 1] and not negative[size]
+            is_lone_negative = np.isin(values[:size], USUAL_CODES).all() and is_low and rest[0] >= 0
             reasons += [
                 piled and (whole or size == 1) and gap > GAP_OF_PILE * spacing,
                 whole and not among_whole and gap > GAP_OF_WHOLE_NUMBER * spacing,

@@ -96,9 +96,11 @@ def matrix_as_rows(sheet: Sheet) -> FrameSheet | None:
         return None
     names, sheet.names = sheet.names, [str(at) for at in range(len(sheet.header))]
     try:
-        first = sheet.table(next(sheet.chunks([str(side)]), pd.DataFrame())).cells
+        top = sheet.table(next(sheet.chunks([str(side), str(places[0])]), pd.DataFrame())).cells
         across = pd.Series([sheet.header[at].strip() for at in places], dtype="str")
-        if first.empty or not _subjects(first.iloc[:, 0]).isin(_subjects(across)).any():
+        if top.empty or not _is_matrix(
+            sheet.header[side], across, top[str(side)], top[str(places[0])]
+        ):
             return None
         whole = sheet.whole()
     finally:
@@ -138,6 +140,13 @@ def matrix_as_rows(sheet: Sheet) -> FrameSheet | None:
     )
     frame = pd.DataFrame(pairs, index[wanted.ravel()])
     return FrameSheet(frame, sheet.source, KNOWN, sheet.reading, numbered=True)
+
+
+def _is_matrix(corner: str, across: pd.Series, down: pd.Series, cells: pd.Series) -> bool:
+    """Whether the two edges share IDs, which the corner is not, and a column of cells is numbers."""
+    is_numeric = cells.dropna().str.fullmatch(NUMBER.pattern, case=False).all()
+    shares_ids = _subjects(down.dropna()).isin(_subjects(across)).any()
+    return bool(is_numeric and shares_ids and not down.eq(corner).any())
 
 
 def _subjects(labels: pd.Series) -> pd.Series:

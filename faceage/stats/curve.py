@@ -30,7 +30,8 @@ LEAST_RATE = 1e-12
 TOLERANCE = 1e-7  # a fit ends when a step would add less to the log-likelihood
 STEEP = 10  # a slope of the probit at which early errors can only be the floor's
 USUAL_INFORMATION = 0.224  # that of one attempt about the probit, at a rate of 5%
-NEAR_ENROLLMENT = 0.25  # data that start within this share of their range speak for lapse 0 too
+NEAR_ENROLLMENT = 1  # year. Data that start so soon, and reach 4 times as far, speak for lapse 0.
+LONG_GAP = 3  # years with no data. If they are also a third of the range, nothing is said of them.
 STEPS = 400  # of the grid on which a crossing is sought
 WANTED_YEARS = 1  # the half-width of a period's interval that is narrow enough
 
@@ -51,6 +52,7 @@ class Support(NamedTuple):
 
     first: float
     last: float
+    gaps: list[tuple[float, float]]
 
     @classmethod
     def of(cls, decisions: Decisions) -> "Support":
@@ -64,11 +66,25 @@ class Support(NamedTuple):
         subjects = decisions.subjects
         enough = min(int(np.clip(subjects // 20, 3, 10)), (subjects + 1) // 2)
         first, last = float(np.sort(earliest)[enough - 1]), float(np.sort(latest)[-enough])
-        return cls(0.0 if first <= NEAR_ENROLLMENT * last else first, last)
+        seen = np.unique(decisions.lapse.clip(first, last))
+        long = np.flatnonzero(np.diff(seen) > max(LONG_GAP, (last - first) / 3))
+        gaps = list(zip(seen[long].tolist(), seen[long + 1].tolist(), strict=True))
+        return cls(0.0 if first <= min(NEAR_ENROLLMENT, last / 4) else first, last, gaps)
 
     def holds(self, lapse: float | np.ndarray) -> np.ndarray:
         """Whether each lapse is supported."""
-        return np.logical_and(self.first <= lapse, lapse <= self.last)
+        outside_gaps = [(lapse <= start) | (lapse >= end) for start, end in self.gaps]
+        return np.array([self.first <= lapse, lapse <= self.last, *outside_gaps]).all(axis=0)
+
+    def grid(self, steps: int) -> np.ndarray:
+        """Evenly spaced lapses from the first to the last."""
+        return np.linspace(self.first, self.last, steps)
+
+    def widened(self, low: float, high: float) -> tuple[float, float]:
+        """An interval of lapses, with an end that lies in a gap moved out to the gap's edge."""
+        for start, end in self.gaps:
+            low, high = start if start < low < end else low, end if start < high < end else high
+        return low, high
 
 
 @dataclass(frozen=True)
@@ -158,7 +174,7 @@ class Curve:
         The interval ends at the first lapse where the rate is surely over the limit, and starts at
         the last before it where the rate is surely under.
         """
-        lapses = np.linspace(*self.support, STEPS)
+        lapses = self.support.grid(STEPS)
         rate, lows, highs = self.at(lapses)
         over = np.flatnonzero(lows > limit)
         end = over[0] if len(over) else STEPS
@@ -166,6 +182,7 @@ class Curve:
         start = under[-1] if len(under) else 0
         low = _meeting(lapses, highs, limit, start + 1) if len(under) else 0.0
         high = _meeting(lapses, lows, limit, end) if len(over) else np.inf
+        low, high = self.support.widened(low, high)
 
         # Of several crossings, the one that leaves the fewest lapses on the wrong side.
         sides = np.where(rate[start:end] < limit, 1, -1)
@@ -190,7 +207,7 @@ class Curve:
         """
         lapses = years + np.array([-WANTED_YEARS, WANTED_YEARS])
         growths = np.geomspace(1, 1000, 300)
-        _, lows, highs = self._averages(lapses[:, None], growths[:, None])
+        _, lows, highs = self._averages(lapses.clip(0)[:, None], growths[:, None])
         settled = np.column_stack([highs[:, 0] < limit, lows[:, 1] > limit])
         sides = self.support.holds(lapses)
         enough = growths[settled[:, sides].all(axis=1)]

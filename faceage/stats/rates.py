@@ -158,9 +158,15 @@ def given_point(fmr: float, threshold: float, impostors: Impostors | None) -> Op
 
 
 def _fixed_fmr(tail: Tail, threshold: float, impostors: Impostors) -> Estimate:
-    rate = float(tail.tally.count(threshold) / tail.tally.total)
+    rate, counts = float(tail.tally.count(threshold) / tail.tally.total), tail.by_subject
+    if tail is impostors.tail:  # a stored study's tail may not reach a new threshold
+        rate = float(impostors.fmr(np.array(threshold)))
+    elif counts and threshold < counts.grid[0]:
+        return Estimate()
     variance = rate**2 * _log_fmr_error(tail, threshold, impostors)[0]
-    return wilson(rate, variance, tail.tally.total, tail.tally.total)
+    return wilson(
+        rate, variance, tail.tally.total, len(counts.members) if counts else tail.tally.total
+    )
 
 
 def _log_fmr_error(tail: Tail, threshold: float, impostors: Impostors) -> tuple[float, np.ndarray]:

@@ -78,7 +78,44 @@ def test_a_failure_with_nothing_but_its_subject_still_counts(family):
     study = at(pd.concat([family, failures], ignore_index=True))
     assert study.rejections_by_lapse["trials"].sum() == len(family) + len(failures)
     assert study.periods["group"][:2].tolist() == ["adults", "children"]
-    assert "undated_failures" in [caution.code for caution in study.cautions]
+    assert "failures_spread" in [caution.code for caution in study.cautions]
+
+
+def test_failures_with_blank_rows_weigh_on_each_group_as_they_should():
+    rng, whole = np.random.default_rng(0), simulated.genuine_scores(4000, fewest=1, most=1)
+    whole = whole[["subject", "lapse_years", "score"]].assign(
+        enroll_age=rng.uniform(5, 60, 4000), gender=np.repeat(["female", "male"], 2000)
+    )
+    failed = rng.random(4000) < 0.08
+    whole.loc[failed, "score"] = np.nan
+    blank = whole.copy()
+    blank.loc[failed, ["lapse_years", "enroll_age"]] = np.nan
+    expected, found = (at(table, horizons=[2, 12]).horizons for table in (whole, blank))
+    assert found["rejected"].between(expected["low"], expected["high"]).all()
+
+
+@pytest.mark.parametrize("lacking", [["gender", "enroll_age"], ["lapse_years"]])
+def test_a_comparison_keeps_failures_whose_rows_are_half_empty(family, lacking, tmp_path):
+    failing = family.assign(score=(family["score"] + 0.03).mask(family.index % 11 == 0))
+    blank = failing.copy()
+    blank.loc[blank["score"].isna(), lacking] = np.nan
+    studies = [
+        {"a": at(family, groups=[]), "b": at(table, groups=[])} for table in (failing, blank)
+    ]
+    settings = faceage.Analysis(fmr=[0.001], bootstrap=0, groups=[])
+    whole, half = (faceage.Comparison.of(s, settings, None, 0, chose_fmr=False) for s in studies)
+    assert (half.attempts, half.headline) == (len(family), whole.headline)
+
+
+def test_a_run_with_no_lapse_borrows_none_and_a_wrong_fmr_names_no_winner(family):
+    table = family[["subject", "lapse_years", "score"]]
+    studies = {"a": at(table), "b": at(table.drop(columns="lapse_years"))}
+    comparison = faceage.Comparison.of(studies, QUICK, None, 0, chose_fmr=False)
+    assert comparison.periods.empty and comparison.difference("a", "b", "rejected").value == 0
+    impostors = pd.DataFrame({"score": stats.norm.isf(np.linspace(0, 1, 20_002)[1:-1], 0.191, 0.1)})
+    studies = {str(t): faceage.study(table, impostors, t, QUICK) for t in (0.5, 0.35)}
+    headline = faceage.Comparison.of(studies, QUICK, None, 0, chose_fmr=False).headline
+    assert "cannot be ranked" in headline and "0.35 accepts 5.6%" in headline
 
 
 def test_a_limit_that_is_not_reached_gives_no_years(tmp_path):
@@ -192,7 +229,14 @@ def evaluated(folder, failing, **rules):
         faceage.Embeddings(folder / "vectors.npy"),
     )
     analysis, protocol = faceage.Analysis(fmr=[0.01], bootstrap=0), faceage.Protocol(**rules)
-    run = faceage.evaluate(data, matcher, protocol=protocol, analysis=analysis, out=folder / "run")
+    run = faceage.evaluate(
+        data,
+        matcher,
+        protocol=protocol,
+        analysis=analysis,
+        report=faceage.Report(bob=True),
+        out=folder / "run",
+    )
     return run, manifest.sort_values(["subject", "age"]), vectors
 
 
@@ -215,17 +259,21 @@ def test_the_attempts_are_those_of_a_plain_loop(pairs, tmp_path):
         pd.testing.assert_frame_equal(found, expected, check_dtype=False, atol=1e-5)
         assert study.failures == expected["score"].isna().sum() > 5
         assert study.identification.rank_1.value > 0.9
+    exported = faceage.study(run.folder / "scores-bob.csv", analysis=run.result.inputs.settings)
+    assert exported.failures == run.result.failures
+    assert exported.operating_points["rejected"].equals(run.result.operating_points["rejected"])
 
 
 @pytest.mark.slow
 def test_the_vendors_exports_give_their_true_periods(oracles, tmp_path):
     tool = runpy.run_path(oracles / "vendor_exports.py")
-    columns = {"enroll_subject": "ReferenceSubjectID", "probe_subject": "ProbeSubjectID"}
-    columns |= {"enroll_date": "ReferenceCaptureDate", "probe_date": "ProbeCaptureDate"}
-    reading = faceage.Reading(columns=columns | {"birth_date": "DateOfBirth"})
     runs = []
     for name, table in tool["exports"]().items():
-        options = {"failure_score": -1, "data": reading, "analysis": QUICK, "name": name}
+        options = {"analysis": QUICK, "name": name}
+        if name == "B":
+            with pytest.raises(faceage.FaceageError, match="pass failure_score=-1"):
+                faceage.check(scores=table)
+            options["failure_score"] = -1
         runs.append(faceage.analyze(table, out=tmp_path / name, **options))
         periods = runs[-1].result.periods.set_index("group")
         for ages in tool["AGES"]:

@@ -216,7 +216,7 @@ def test_a_gender_that_changes_is_settled_and_reported(analyze, genuine):
         ("a a x 0.5\n\na b 0.1\n", "row 3: the line has too few fields"),
         ("1,87\n-1,12\n", "data.decimal=comma"),
         ("subject,similarity\na,1\n", "data.columns.score="),
-        ("subject,score\na,1\nb,2\nTotal,3\n", "row 4: the last row sums up"),
+        ("subject,score\na,1\nb,2\nTotal,3\n", "row 4: the row sums up"),
     ],
 )
 def test_files_that_could_be_misread_are_refused(analyze, tmp_path, text, message):

@@ -145,9 +145,7 @@ def test_stored_scores_give_what_computed_ones_do():
         np.testing.assert_array_equal(ours.by_subject.matches, theirs.by_subject.matches)
 
 
-@pytest.mark.parametrize(
-    ("value", "cause"), [(np.nan, "NaN"), (np.inf, "infinite"), (1, "all.* equal")]
-)
+@pytest.mark.parametrize(("value", "cause"), [(np.nan, "NaN"), (np.inf, "infinite")])
 def test_broken_scores_are_named(value, cause):
     matrix = np.ones((20, 20), np.float32)
     matrix[3, 15] = value

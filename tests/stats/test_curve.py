@@ -110,6 +110,18 @@ def test_renewals_say_nothing_of_earlier_lapses():
     assert curve.support.holds(np.array([5, 10])).tolist() == [False, True]
 
 
+def test_nothing_is_said_of_lapses_far_from_any_data():
+    def early_rise(lapse):
+        return 0.3 * (1 - np.exp(-((lapse / 4) ** 2)))  # 5% at 1.7 years
+
+    late = Curve.fit(drawn(early_rise, 5000, each=1, lapses=(5, 21)))
+    assert late.period(0.05)[1] == Crossing.BEFORE
+    made = drawn(early_rise, 20_000, each=1, lapses=(0, 21))
+    ends = Curve.fit(made.take((made.lapse < 1) | (made.lapse > 19)))
+    assert ends.support.holds(np.array([0.5, 5, 15, 20])).tolist() == [True, False, False, True]
+    assert ends.period(0.05)[0].estimate[1:] == pytest.approx((1, 19), abs=0.02)
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_any_small_table_gives_ordered_intervals(seed):
     rng = np.random.default_rng(seed)
@@ -120,7 +132,7 @@ def test_any_small_table_gives_ordered_intervals(seed):
         rng.integers(0, 12, rows), lapse, rng.random(rows) < rng.choice([0, 0.1, 0.6, 1])
     )
     curve = Curve.fit(made)
-    rate, low, high = curve.at(np.linspace(*curve.support, 9))
+    rate, low, high = curve.at(curve.support.grid(9))
     assert np.all((low >= 0) & (low <= rate) & (rate <= high) & (high <= 1) & (low < high))
     years, earliest, latest = curve.period(0.05)[0].estimate
     assert 0 <= earliest <= years <= latest and years <= lapse.max()
