@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from faceage.aging.cautions import is_off_target
+from faceage.aging.cautions import ABOUT_MODELS, is_off_target
 from faceage.aging.fits import HORIZON_YEARS
 from faceage.aging.groups import ADULT, LIFE_STAGE, UNKNOWN_AGE, has_children_and_adults
 from faceage.page.numbers import CI, count, interval, percent, plural, target, two_digits, years
@@ -75,6 +75,16 @@ def paper(study: "Study") -> str:
         return f"{start} reaches below the threshold from the start."
     extrapolated = tolerated.status in (Crossing.BEYOND, Crossing.NEVER)
     return f"{start} stays above the threshold for {_duration(tolerated.years, extrapolated)}."
+
+
+def beside(study: "Study") -> str:
+    """Those figures for the terminal, if the headline is not one of them."""
+    if study.fmr is None or "B_T" not in study.models:
+        return ""
+    text = f"By Deb et al.'s mixed model of the scores: {paper(study)}"
+    if any(caution.code in ABOUT_MODELS for caution in study.cautions):
+        text += " The report has cautions about that model."
+    return text
 
 
 def main_rows(table: pd.DataFrame, fmr: float | None) -> pd.DataFrame:

@@ -133,7 +133,8 @@ def _about_line(study: "Study") -> Iterator[Caution]:
     model, longest = study.models["B_T"], study.genuine["lapse_years"].max()
     if any(period.years.value > longest for period in (*model.tolerated, *model.reenrollment)):
         text = (
-            f"The longest lapse observed is {years(longest)} years. The models extrapolate past it."
+            f"The longest lapse observed is {years(longest)} years. The models' later years are "
+            "extrapolated."
         )
         yield Caution("extrapolated", text)
     if checks.bends:

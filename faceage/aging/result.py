@@ -134,7 +134,8 @@ class Study(Result):
         notes = "\n".join(
             f"Note: {c}" for c in self.cautions if c.code not in cautions.ABOUT_MODELS
         )
-        return [text for text in (banner, self.headline, answer.lead(self), notes) if text]
+        paragraphs = [banner, self.headline, answer.lead(self), answer.beside(self), notes]
+        return [text for text in paragraphs if text]
 
     def page(self) -> Page:
         return page.page(self)

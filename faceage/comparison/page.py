@@ -88,7 +88,11 @@ def headline(comparison: "Comparison") -> str:
     difference = f"a difference of {interval(*gap, points, CI)} points"
     if gap.low <= 0:
         verdict = f"and {second} cannot be told apart: they reject {rates} of genuine attempts"
-        return f"{start} {best} {verdict}{when}, {difference}."
+        overall = comparison.difference(second, best, "rejected")
+        more = ""
+        if overall.low > 0:  # all the lapses together can show what one alone cannot
+            more = f" Over all lapses, {best} rejects {interval(*overall, points)} points fewer."
+        return f"{start} {best} {verdict}{when}, {difference}.{more}"
     verdict = "rejects the fewest genuine attempts"
     if second != shares.index[1]:  # it was not tested against the runner-up
         verdict = "rejects fewer genuine attempts than the baseline"

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 HUGE = 1e30  # a number this large is some type's limit, which tools print with fewer digits
+USUAL_CODES = [-1, -2, -99, -999, -9999]  # where no score is negative
 MOST_CODES = 3  # at one end
 NEIGHBORS = 20  # different scores, whose spacing is what a gap is measured in
 # The gaps beyond which a value is a code, in that spacing. The more a value looks like a code
 # anyway, the less it needs.
 GAP_OF_LONE_NEGATIVE, GAP_OF_PILE, GAP_OF_WHOLE_NUMBER = 5, 15, 30
 RANGES_AMONG_WHOLE, RANGES_OF_ANY = 3, 1000  # and in the range of the other scores
-USUAL_CODES = [-1, -2, -99, -999, -9999]  # where no score is negative
+LEAST_GAP = 0.05  # of that range. Many matchers give 0 just under their smallest other score.
 PILE = 3  # equal scores
 
 
@@ -55,9 +56,10 @@ def _apart(values: np.ndarray, counts: np.ndarray, *, is_low: bool) -> int:
         ]
         if counts[:size].sum() < counts[size:].sum():  # most scores are no failure
             is_lone_negative = np.isin(values[:size], USUAL_CODES).all() and is_low and rest[0] >= 0
+            is_visible = gap > LEAST_GAP * spread
             reasons += [
-                piled and (whole or size == 1) and gap > GAP_OF_PILE * spacing,
-                whole and not among_whole and gap > GAP_OF_WHOLE_NUMBER * spacing,
+                is_visible and piled and (whole or size == 1) and gap > GAP_OF_PILE * spacing,
+                is_visible and whole and not among_whole and gap > GAP_OF_WHOLE_NUMBER * spacing,
                 is_lone_negative and gap > GAP_OF_LONE_NEGATIVE * spacing,
                 is_lone_negative and counts[:size].min() > PILE * (1 + counts[size]),
             ]

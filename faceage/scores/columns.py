@@ -59,6 +59,7 @@ SYNONYMS = {
     )
 }
 SYNONYMS |= {word: f"{side}_id" for side in SIDE_WORDS for word in SIDE_WORDS[side].split()}
+del SYNONYMS["gallery"]  # which is its size
 SYNONYMS |= {"claimedid": "enroll_subject", "realid": "probe_subject"}
 
 # Names for the truth about a pair. `match` is not one, since it may be the matcher's decision.

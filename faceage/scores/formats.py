@@ -143,7 +143,7 @@ def matrix_as_rows(sheet: Sheet) -> FrameSheet | None:
 
 
 def _is_matrix(corner: str, across: pd.Series, down: pd.Series, cells: pd.Series) -> bool:
-    """Whether the two edges share IDs, which the corner is not, and a column of cells is numbers."""
+    """Whether the edges share IDs, which the corner is not, and a column of cells is numbers."""
     is_numeric = cells.dropna().str.fullmatch(NUMBER.pattern, case=False).all()
     shares_ids = _subjects(down.dropna()).isin(_subjects(across)).any()
     return bool(is_numeric and shares_ids and not down.eq(corner).any())

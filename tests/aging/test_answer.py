@@ -90,8 +90,9 @@ def test_failures_with_blank_rows_weigh_on_each_group_as_they_should():
     whole.loc[failed, "score"] = np.nan
     blank = whole.copy()
     blank.loc[failed, ["lapse_years", "enroll_age"]] = np.nan
-    expected, found = (at(table, horizons=[2, 12]).horizons for table in (whole, blank))
-    assert found["rejected"].between(expected["low"], expected["high"]).all()
+    studies = [at(table, horizons=[2, 12], groups=["gender"]) for table in (whole, blank)]
+    expected, found = (study.horizons.sort_values(["among", "group", "years"], ignore_index=True) for study in studies)
+    assert len(found) == 12 and found["rejected"].between(expected["low"], expected["high"]).all()
 
 
 @pytest.mark.parametrize("lacking", [["gender", "enroll_age"], ["lapse_years"]])

@@ -250,9 +250,7 @@ def test_each_caution_appears_only_when_earned(change, caution):
         study(scores, thresholds={1e-3: 0.43}, analysis=QUICK) for scores in (change(table), table)
     )
     assert any(caution in note.text for note in changed.cautions)
-    assert [note.text for note in plain.cautions] == [
-        "There is no bootstrap, so intervals take the thresholds as exact."
-    ]
+    assert [note.code for note in plain.cautions] == ["fixed_threshold"]
 
 
 def test_a_subject_far_below_the_others_is_outside_the_band():

@@ -61,15 +61,15 @@ def test_results_have_the_documented_shape(planted):
 def test_the_page_opens_with_the_answer_and_can_be_passed_on(planted):
     page = planted.report.read_text("utf-8")
     text = re.sub(r'src="data:image/png[^"]*"', "", page)
-    period = planted.results["models"]["B_T"]["reenrollment"][0]["years"]
+    period = planted.results["reenrollment"][0]["years"]
     assert (
         text.index(f"for {period:.1f} years")
-        < text.index("Genuine scores over time")
+        < text.index("a smooth curve with its")
         < text.index("<h2>")
     )
     assert not re.search(r"src=|https?:|<script|<link|photo\d|s\d{5}", text)
     assert str(planted.folder.parent) not in text
-    assert page.count("<img") == len(list(planted.folder.glob("figures/*.pdf"))) == 10
+    assert page.count("<img") == len(list(planted.folder.glob("figures/*.pdf"))) == 12
 
 
 def test_a_runs_own_table_gives_its_models_again(planted, tmp_path):
