@@ -74,7 +74,9 @@ class Support(NamedTuple):
     def holds(self, lapse: float | np.ndarray) -> np.ndarray:
         """Whether each lapse is supported."""
         outside_gaps = [(lapse <= start) | (lapse >= end) for start, end in self.gaps]
-        return np.logical_and.reduce(np.array([self.first <= lapse, lapse <= self.last, *outside_gaps]))
+        return np.logical_and.reduce(
+            np.array([self.first <= lapse, lapse <= self.last, *outside_gaps])
+        )
 
     def grid(self, steps: int) -> np.ndarray:
         """Evenly spaced lapses from the first to the last."""

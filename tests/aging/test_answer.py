@@ -91,7 +91,10 @@ def test_failures_with_blank_rows_weigh_on_each_group_as_they_should():
     blank = whole.copy()
     blank.loc[failed, ["lapse_years", "enroll_age"]] = np.nan
     studies = [at(table, horizons=[2, 12], groups=["gender"]) for table in (whole, blank)]
-    expected, found = (study.horizons.sort_values(["among", "group", "years"], ignore_index=True) for study in studies)
+    expected, found = (
+        study.horizons.sort_values(["among", "group", "years"], ignore_index=True)
+        for study in studies
+    )
     assert len(found) == 12 and found["rejected"].between(expected["low"], expected["high"]).all()
 
 
