@@ -82,7 +82,7 @@ def test_a_failure_with_nothing_but_its_subject_still_counts(family):
 
 
 def test_failures_with_blank_rows_weigh_on_each_group_as_they_should():
-    rng, whole = np.random.default_rng(0), simulated.genuine_scores(4000, fewest=1, most=1)
+    rng, whole = np.random.default_rng(1), simulated.genuine_scores(4000, fewest=1, most=1)
     whole = whole[["subject", "lapse_years", "score"]].assign(
         enroll_age=rng.uniform(5, 60, 4000), gender=np.repeat(["female", "male"], 2000)
     )
