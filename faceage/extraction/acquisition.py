@@ -14,6 +14,7 @@ from faceage.errors import FaceageError, require
 from faceage.extraction.extractor import ABSENT, Extractor
 from faceage.extraction.fitting import fit_once, in_training_share
 from faceage.faces.decode import face_record, stop_if_most_fail
+from faceage.faces.turns import turned
 from faceage.matchers.contract import ImageMatcher, Matcher
 from faceage.matchers.embeddings import Embeddings
 from faceage.matchers.trainable import TrainableMatcher
@@ -49,7 +50,7 @@ class Acquired:
     templates: np.ndarray
     device: str | None  # that read the images, if any were read
     training: pd.Series  # the matcher was trained on this image's subject
-    faults: tuple[Fault, ...] = ()  # of the data set, the copies among them
+    faults: tuple[Fault, ...] = ()  # of the data set, with its copies and turned images
 
     @property
     def statuses(self) -> Counter[str]:
@@ -72,7 +73,8 @@ class Acquired:
         """The content of `images.parquet`."""
         positions = np.hstack([self.faces["box"], self.faces["landmarks"].reshape(-1, 10)])
         columns = dict(zip(BOX + LANDMARKS, positions.T, strict=True))
-        return self.images.assign(**columns, face_confidence=self.faces["confidence"])
+        confidence, turn = self.faces["confidence"], self.faces["turn"]
+        return self.images.assign(**columns, face_confidence=confidence, face_turn=turn)
 
 
 def acquire(
@@ -109,7 +111,7 @@ def acquire(
     if has_face.any():
         status[has_face & ~matcher.usable(templates)] = Status.NO_TEMPLATE
     images = images.assign(status=status, quality=quality.values(images, faces, measured))
-    faults = dataset.faults
+    faults = (*dataset.faults, *turned(faces, images.index))
     if not dataset.prescribed:
         images["status"], copies = mark_copies(images, images["status"], content)
         faults = (*copies, *faults)

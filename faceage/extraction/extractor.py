@@ -52,14 +52,16 @@ class Faces:
     Args:
         cropped: True if each image is one face already. It is only resized, and no detector runs.
         eyes: detector, or manifest to place a face by its row's eye coordinates, if it has any.
+        turn: Right an image whose face is on its side or upside down. Cropped images never are.
 
     Example:
         >>> faceage.Faces(cropped=True)
-        Faces(cropped=True, eyes='detector')
+        Faces(cropped=True, eyes='detector', turn=True)
     """
 
     cropped: bool = False
     eyes: Literal["detector", "manifest"] = "detector"
+    turn: bool = True
 
 
 @settings("loader")
@@ -194,7 +196,8 @@ class Extractor:
 
     def _entry(self, kind: str, *inputs: object) -> Path:
         """Every entry depends on where the faces are, which differs by the kind of device."""
-        return self.cache.entry(kind, self.faces.cropped, self.device.partition(":")[0], *inputs)
+        faces, device = self.faces, self.device.partition(":")[0]
+        return self.cache.entry(kind, faces.cropped, faces.turn, device, *inputs)
 
     def _files(self, rows: pd.Index | None = None) -> list["ImageFile"]:
         images = self.images if rows is None else self.images.loc[rows]

@@ -17,7 +17,6 @@ from faceage.datasets.dataset import Status
 from faceage.devices import Devices
 from faceage.errors import require
 from faceage.extraction.extractor import DecodedBatches, ExtractionState, Faces, Loader, Photos
-from faceage.faces.crop import face_at
 from faceage.faces.decode import Photo, face_record, stop_if_most_fail
 from faceage.faces.detect import Detector
 from faceage.progress import working
@@ -47,7 +46,8 @@ class BatchProcessor:
         self, state: ExtractionState, faces: Faces, device: str, map_: Callable[..., Iterable]
     ) -> None:
         self._state, self._cropped, self._map = state, faces.cropped, map_
-        self._detect = WithinMemory(Detector(device, map_))
+        detector = Detector(device, map_, faces.turn)
+        self._detect, self._place = WithinMemory(detector), WithinMemory(detector.at_eyes)
         self._extractors = [WithinMemory(model.extractor(device)) for model in state.models]
 
     def __call__(self, photos: Photos) -> tuple[Rows, list[Rows]]:
@@ -68,16 +68,17 @@ class BatchProcessor:
         return new_faces, new_outputs
 
     def _faces(self, photos: Photos) -> Rows:
-        faces, to_detect = {}, {}
+        faces, to_place, to_detect = {}, {}, {}
         for key, photo in photos.items():
             if isinstance(photo, Status):
                 faces[key] = face_record(photo)
             elif self._cropped:
                 faces[key] = face_record(Status.OK)
             elif eyes := self._state.files[key].eyes:
-                faces[key] = face_at(np.reshape(eyes, (2, 2)), photo)
+                to_place[key] = photo, np.reshape(eyes, (2, 2))
             else:
                 to_detect[key] = photo
+        faces |= dict(zip(to_place, self._place(list(to_place.values())), strict=True))
         return faces | dict(zip(to_detect, self._detect(list(to_detect.values())), strict=True))
 
 

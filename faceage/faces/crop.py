@@ -57,22 +57,24 @@ class Crop:
         )
 
     def cut(self, photo: Photo, face: np.ndarray) -> np.ndarray:
-        """The crop, as uint8 RGB (height, width, 3). A face with no box is the whole photo."""
+        """The upright crop, as uint8 RGB (height, width, 3). With no box, it is the whole photo."""
         size = np.array([self.width, self.height])
         if np.isnan(face["box"]).any():
-            return self._stretch(photo, np.array([0, 0, *photo.size]))
-        if self.align in TEMPLATES:
+            return _stretch(photo, np.array([0, 0, *photo.size]), size)
+        if self.align in TEMPLATES:  # fitting the landmarks also makes a turned face upright
             template = TEMPLATES[self.align] * size
             matrix = similarity(face["landmarks"][: len(template)], template)
             return photo.warp(matrix, self.width, self.height)
+        size = size[::-1] if face["turn"] % 180 else size  # of the crop before it is turned
         extra = (face["box"][2:] - face["box"][:2]) * self.margin / (size - self.margin) / 2
-        return self._stretch(photo, face["box"] + np.concatenate([-extra, extra]))
+        crop = _stretch(photo, face["box"] + np.concatenate([-extra, extra]), size)
+        return np.ascontiguousarray(np.rot90(crop, -face["turn"] // 90))
 
-    def _stretch(self, photo: Photo, box: np.ndarray) -> np.ndarray:
-        photo = photo.at_least(max((self.width, self.height) / (box[2:] - box[:2])))
-        region = tuple((box * photo.scale).clip(0, photo.image.size * 2))
-        size = (self.width, self.height)
-        return np.asarray(photo.image.resize(size, Image.Resampling.BILINEAR, region))
+
+def _stretch(photo: Photo, box: np.ndarray, size: np.ndarray) -> np.ndarray:
+    photo = photo.at_least(max(size / (box[2:] - box[:2])))
+    region = tuple((box * photo.scale).clip(0, photo.image.size * 2))
+    return np.asarray(photo.image.resize(size.tolist(), Image.Resampling.BILINEAR, region))
 
 
 def similarity(points: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -82,12 +84,12 @@ def similarity(points: np.ndarray, targets: np.ndarray) -> np.ndarray:
     return np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
 
 
-def face_at(eyes: np.ndarray, photo: Photo) -> np.ndarray:
+def face_at(eyes: np.ndarray, size: np.ndarray) -> np.ndarray:
     """The `FACE` record of an average upright face with these two eyes, given in either order.
 
-    Eyes that are outside the photo, or not side by side, give no face.
+    Eyes that are outside a photo of this size, or not side by side, give no face.
     """
-    if not np.all((eyes >= 0) & (eyes <= photo.size)) or np.ptp(eyes[:, 0]) < 2:
+    if not np.all((eyes >= 0) & (eyes <= size)) or np.ptp(eyes[:, 0]) < 2:
         return face_record(Status.NO_FACE)
     eyes, average = eyes[np.argsort(eyes[:, 0])], TEMPLATES["five_points"]
     matrix = similarity(average[:2], eyes)

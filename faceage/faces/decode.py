@@ -1,4 +1,4 @@
-"""Decode an image file to upright 8-bit RGB, and describe the face in it."""
+"""Decode an image file to 8-bit RGB, as a viewer shows it, and describe the face in it."""
 
 import io
 from collections import Counter
@@ -29,13 +29,15 @@ ADVICE: dict[str, str] = {
 }
 FEWEST_TO_JUDGE = 100  # images
 
-# Positions are in pixels of the upright, full-size image, from its top left corner.
+# Positions are in pixels of the full-size image as a viewer shows it, from its top left corner.
+# They do not follow `turn`.
 FACE = np.dtype(
     [
         ("status", "U12"),
         ("box", "f4", (4,)),  # left, top, right, bottom
-        ("landmarks", "f4", (5, 2)),  # eyes, nose, mouth corners; left to right in the image
+        ("landmarks", "f4", (5, 2)),  # eyes, nose, mouth corners; left to right once upright
         ("confidence", "f4"),
+        ("turn", "i2"),  # that makes the face upright: 0, 90, 180 or 270 degrees clockwise
     ]
 )
 
@@ -47,7 +49,7 @@ def face_record(
     confidence: float = np.nan,
 ) -> np.ndarray:
     """One `FACE` record."""
-    return np.array((status.value, box, landmarks, confidence), FACE)
+    return np.array((status.value, box, landmarks, confidence, 0), FACE)
 
 
 def explain_failures(statuses: Counter[str]) -> str:

@@ -16,6 +16,7 @@ PYRAMID_STEP = 0.709  # halves the area
 THRESHOLDS = (0.6, 0.7, 0.7)  # on each network's probability
 OVERLAP = 0.7  # intersection over union, above which two boxes are one face
 PATCHES_AT_ONCE = 256
+CERTAIN = 6.5  # log odds from the last network, which only an upright face reaches
 
 
 class Candidates(NamedTuple):
@@ -57,19 +58,38 @@ class Cascade(nn.Module):
         faces = Candidates(faces.square, _moved(seen, offsets), probability[:, 1])
         return faces.take(faces.confidence > THRESHOLDS[2])
 
-    def adjust(self, patches: Tensor) -> tuple[Tensor, Tensor]:
-        """The box (n, 4) and landmarks (n, 5, 2) as shares of uint8 patches (n, 96, 96, 3).
+    def adjust(self, patches: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The box (n, 4), landmarks (n, 5, 2) and log odds (n,) of uint8 patches (n, 96, 96, 3).
 
-        Each is the mean of what is seen in the patch and in its mirror image.
+        Positions are shares of the patch. Each result is the mean of what is seen in the patch and
+        in its mirror image.
         """
         pixels = _halved(patches.permute(0, 3, 1, 2).float())
-        offsets, marks, _ = self.confirm(_standard(torch.cat([pixels, pixels.flip(3)])))
+        offsets, marks, probability = self.confirm(_standard(torch.cat([pixels, pixels.flip(3)])))
         corners = offsets.view(-1, 2, 2) + offsets.new_tensor([[0], [1]])
         points, mirrored = torch.cat([corners, marks.view(-1, 2, 5).transpose(1, 2)], 1).chunk(2)
         x = 1 - mirrored[:, [1, 0, 3, 2, 4, 6, 5], 0]  # left and right change places
         y = mirrored[:, [0, 1, 3, 2, 4, 6, 5], 1]
         points = (points + torch.stack([x, y], dim=2)) / 2
-        return points[:, :2].flatten(1), points[:, 2:]
+        return points[:, :2].flatten(1), points[:, 2:], _log_odds(probability).view(2, -1).mean(0)
+
+    def uprightness(self, patches: Tensor, confirmed: Tensor) -> Tensor:
+        """How much each patch is like an upright face, given its log odds from `adjust`.
+
+        The networks often accept a face on its side or upside down, but with lower odds. So this
+        adds the second network's log odds, and their lead over those of any other quarter turn.
+        Most upright faces are `CERTAIN` without that work, and get infinity.
+        """
+        uprightness, unsure = torch.full_like(confirmed, torch.inf), confirmed < CERTAIN
+        if not unsure.any():
+            return uprightness
+        pixels = _halved(_halved(patches[unsure].permute(0, 3, 1, 2).float()))
+        mirrored = torch.cat([pixels, pixels.flip(3)])
+        turns = torch.cat([mirrored.rot90(quarters, (2, 3)) for quarters in range(4)])
+        refined = _log_odds(self.refine(_standard(turns))[1]).view(4, 2, -1).mean(dim=1)
+        lead = refined[0] - refined[1:].amax(dim=0)
+        uprightness[unsure] = confirmed[unsure] + refined[0] + lead
+        return uprightness
 
     def _proposals(self, pixels: Tensor, side: int, smallest: int) -> Candidates:
         levels: list[Candidates] = []
@@ -99,6 +119,10 @@ def _run(network: nn.Module, pixels: Tensor, square: Tensor, boxes: Tensor, side
         for part in regions.split(PATCHES_AT_ONCE)
     ]
     return [torch.cat(parts) for parts in zip(*outputs, strict=True)]
+
+
+def _log_odds(probability: Tensor) -> Tensor:
+    return probability[:, 1].log() - probability[:, 0].log()
 
 
 def _halved(pixels: Tensor) -> Tensor:

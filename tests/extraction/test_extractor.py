@@ -147,6 +147,15 @@ def test_a_manifests_eyes_replace_the_detector_and_are_part_of_the_key(run, few_
     assert run(faces=Faces(eyes="manifest"))[1] == (11, 0)
 
 
+def test_the_columns_that_a_manifests_eyes_are_said_to_need_are_enough(run, few_photos):
+    with pytest.raises(FaceageError, match=r"faces\.eyes=manifest needs the columns") as error:
+        run(faces=Faces(eyes="manifest"))
+    named = str(error.value).partition("columns ")[2].rstrip(".").split(", ")
+    edit(few_photos, lambda rows: rows.assign(**dict(zip(named, [60, 90, 100, 90], strict=True))))
+    extracted, _ = run(faces=Faces(eyes="manifest"))
+    np.testing.assert_allclose(extracted.faces["landmarks"][:, 1], [[100, 90]] * 12, atol=1e-3)
+
+
 def test_an_interrupted_run_keeps_what_it_finished(run, monkeypatch):
     calls, extractor = [], Thumbnails.extractor
 
