@@ -6,11 +6,12 @@ from faceage.aging.study import Scores
 from faceage.datasets.dataset import Source, fault_table
 from faceage.datasets.manifest import load_despite_faults
 from faceage.datasets.protocols import ADULTS, Protocol
-from faceage.datasets.statistics import Checked
+from faceage.datasets.statistics import Checked, columns_text
 from faceage.errors import FaceageError, require
 from faceage.page.blocks import write_csv
+from faceage.scores.columns import meanings
 from faceage.scores.formats import ScoreFormat
-from faceage.scores.supplied import FailureScore, read_scores
+from faceage.scores.supplied import FailureScore, ScoreSheet, read_scores
 from faceage.settings import checks_arguments
 from faceage.storage.atomic import atomic
 from faceage.storage.cache import Cache
@@ -51,14 +52,19 @@ def check(
     if scores is not None:
         if not isinstance(data, Reading) or faults:
             raise FaceageError("Check scores or a data set, not both. Only a data set has faults=.")
-        return read_scores(
-            scores,
-            impostors,
-            format=format,
-            distance=distance,
-            failure_score=failure_score,
-            reading=data,
-        ).checked()
+        try:
+            supplied = read_scores(
+                scores,
+                impostors,
+                format=format,
+                distance=distance,
+                failure_score=failure_score,
+                reading=data,
+            )
+        except FaceageError as error:  # which the way that the columns were read may explain
+            columns = meanings(ScoreSheet(scores, format, data).sheet).assign(table="scores")
+            raise FaceageError(f"{error}\n\n{columns_text(columns)}") from None
+        return supplied.checked()
     if not hasattr(data, "load"):
         raise FaceageError("Give a data set, or scores=FILE.")
     from faceage.extraction.extractor import file_faults  # with torch, which scores do not need

@@ -1,5 +1,6 @@
 """The user's own list of images, `data=manifest`, checked for rows that contradict one another."""
 
+import shlex
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -92,6 +93,12 @@ class Manifest(Reading):
         )
         sheet = open_sheet(path, CONVERTERS, self)
         self.require_columns(sheet.header, sheet.source)
+        require(
+            "score" not in sheet.names or "path" in sheet.names,
+            f"{path} has a score column and no path. If it is a table of scores, give it to check "
+            f"or analyze as scores={shlex.quote(str(path))}. Or name its images' column, as in "
+            "data.columns.path=NAME.",
+        )
         root = path.parent if self.root is None else Path(self.root).expanduser()
         require(root.is_dir(), f"data.root={root} is not a folder.")
         population = Population.of(self.population, path.resolve().parent)

@@ -392,3 +392,7 @@ def test_check_shows_how_each_column_was_understood(faceage_command, tmp_path):
         "Impostor scores +240",
     ]:
         assert re.search(line, output)
+    code, output = faceage_command("check", "scores=export.csv", "data.columns.score=Site")
+    assert code == 1 and re.search("is not a number(.|\\n)*Site +score +the match score", output)
+    output = faceage_command("check", "data.path=export.csv", "data.columns.score=Similarity")[1]
+    assert "as scores=export.csv." in output
