@@ -98,7 +98,7 @@ def inputs_of(world, subjects, seed, **settings):
     attempts, impostors, thresholds = world.study(subjects, seed), None, {}
     if hasattr(world, "impostors"):
         rows = world.impostors(subjects, seed)
-        impostors = summarize(StoredImpostors(lambda: [rows]), FMR)
+        impostors = summarize(StoredImpostors([rows]), FMR)
     else:
         thresholds = {FMR: world.threshold}
     analysis = Analysis(fmr=[FMR], bootstrap=0, **settings)

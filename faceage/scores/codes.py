@@ -1,19 +1,20 @@
 """Find the numbers that stand for a failure and not for a score, such as -1 or -3.4e38."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
 HUGE = 1e30  # a number this large is some type's limit, which tools print with fewer digits
-USUAL_CODES = [-1, -2, -99, -999, -9999]  # where no score is negative
-MOST_CODES = 3  # at one end
-NEIGHBORS = 20  # different scores, whose spacing is what a gap is measured in
-# The gaps beyond which a value is a code, in that spacing. The more a value looks like a code
-# anyway, the less it needs.
-GAP_OF_LONE_NEGATIVE, GAP_OF_PILE, GAP_OF_WHOLE_NUMBER = 5, 15, 30
-RANGES_AMONG_WHOLE, RANGES_OF_ANY = 3, 1000  # and in the range of the other scores
-LEAST_GAP = 0.05  # of that range. Many matchers give 0 just under their smallest other score.
+USUAL = r"[012]|[9.]+|255|65535"  # the digits of a code, with or without a minus
+MOST_CODES = 8  # at one end
 PILE = 3  # equal scores
+# The gap beyond which a value is a code. The more it looks like one anyway, the less it needs.
+# These are in the range of the other scores:
+RANGES_OF_ANY, RANGES_OF_WHOLE, RANGES_OF_ROUND = 1000, 30, 3
+LEAST_GAP = 0.05  # many matchers give 0 just under their smallest other score
+# And these are in the spacing of the nearest so many different scores:
+NEIGHBORS, GAP_OF_ROUND, GAP_OF_PILE, GAP_OF_NEGATIVE = 20, 30, 15, 5
 
 
 def is_code(scores: np.ndarray, codes: Sequence[float]) -> np.ndarray:
@@ -24,14 +25,17 @@ def is_code(scores: np.ndarray, codes: Sequence[float]) -> np.ndarray:
     return found
 
 
-def likely_codes(scores: np.ndarray) -> list[float]:
-    """The values at either end that stand apart from the rest, as a matcher's scores do not."""
+def likely_codes(scores: np.ndarray, *, genuine: bool) -> list[float]:
+    """The values at either end that stand apart from the rest, as a matcher's scores do not.
+
+    Most impostors may well share a floor, and most genuine scores a ceiling.
+    """
     values, counts = np.unique(scores[~np.isnan(scores)], return_counts=True)
     huge = np.abs(values) > HUGE
     if huge.any() and huge.sum() <= 2 * MOST_CODES:
         return values[huge].tolist()
-    low = _apart(values, counts, is_low=True)
-    high = _apart(-values[::-1], counts[::-1], is_low=False)
+    low = _apart(values, counts, is_low=True, may_be_most=genuine)
+    high = _apart(-values[::-1], counts[::-1], is_low=False, may_be_most=False)
     return [*values[:low].tolist(), *values[len(values) - high :].tolist()]
 
 
@@ -41,27 +45,31 @@ def written(code: float) -> str:
     return short if abs(code) > HUGE or float(short) == code else repr(code)
 
 
-def _apart(values: np.ndarray, counts: np.ndarray, *, is_low: bool) -> int:
+def _apart(values: np.ndarray, counts: np.ndarray, *, is_low: bool, may_be_most: bool) -> int:
     """How many of the lowest of these ascending values are codes. The high end comes negated."""
     is_whole = values == np.round(values)
     for size in range(1, min(MOST_CODES, len(values) - PILE) + 1):
-        rest, near = values[size:], values[size : size + NEIGHBORS]
-        gap, spacing = rest[0] - values[size - 1], (near[-1] - near[0]) / (len(near) - 1)
-        spread = np.subtract(*np.quantile(rest, [0.99, 0.01]))
-        whole, among_whole = is_whole[:size].all(), is_whole[size:].all()
-        piled = counts[:size].min() >= PILE
+        own, rest, near = values[:size], values[size:], values[size : size + NEIGHBORS]
+        gap, spacing = rest[0] - own[-1], (near[-1] - near[0]) / (len(near) - 1)
+        spread = rest[-1 - len(rest) // 100] - rest[len(rest) // 100]  # less any other codes
+        among_whole = is_whole[size:].all()
+        is_usual = all(re.fullmatch(USUAL, f"{abs(value):g}") for value in own)
+        is_round = is_usual or (is_whole[:size].all() and not among_whole)
+        is_negative = is_low and own[-1] < 0 <= rest[0] and is_whole[:size].all()
         reasons = [
             gap > RANGES_OF_ANY * spread,
-            whole and gap > RANGES_AMONG_WHOLE * spread,
+            is_whole[:size].all() and gap > RANGES_OF_WHOLE * spread,
+            (is_round or is_negative) and gap > RANGES_OF_ROUND * spread,
         ]
-        if counts[:size].sum() < counts[size:].sum():  # most scores are no failure
-            is_lone_negative = np.isin(values[:size], USUAL_CODES).all() and is_low and rest[0] >= 0
-            is_visible = gap > LEAST_GAP * spread
+        if may_be_most or counts[:size].sum() < counts[size:].sum():
+            is_visible, is_piled = gap > LEAST_GAP * spread, counts[:size].min() >= PILE
+            is_under_floor = counts[size] > PILE * counts[size + 1]
+            stands_out = counts[:size].min() > PILE * (1 + counts[size])
             reasons += [
-                is_visible and piled and (whole or size == 1) and gap > GAP_OF_PILE * spacing,
-                is_visible and whole and not among_whole and gap > GAP_OF_WHOLE_NUMBER * spacing,
-                is_lone_negative and gap > GAP_OF_LONE_NEGATIVE * spacing,
-                is_lone_negative and counts[:size].min() > PILE * (1 + counts[size]),
+                is_visible and is_piled and (is_round or size == 1) and gap > GAP_OF_PILE * spacing,
+                is_visible and is_round and not among_whole and gap > GAP_OF_ROUND * spacing,
+                is_negative and is_round and gap > GAP_OF_NEGATIVE * spacing,
+                is_negative and is_round and (not among_whole or is_under_floor or stands_out),
             ]
         if any(reasons):
             return size

@@ -1,10 +1,12 @@
 """The sources of impostor scores: all pairs of templates, or another system's stored scores."""
 
+import weakref
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from tempfile import SpooledTemporaryFile
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from faceage.progress import working
 from faceage.scores.impostors import SAMPLE
@@ -12,6 +14,7 @@ from faceage.scores.scorer import Scorer
 from faceage.scores.tail import Scored
 
 SUBJECTS = ["enroll_subject", "probe_subject"]
+MOST_HELD = 500_000_000  # bytes of stored impostors, which take 16 a pair
 
 
 class AllPairs:
@@ -62,57 +65,83 @@ class AllPairs:
 
 
 class StoredImpostors:
-    """An `ImpostorSource` over chunks with `score`, and perhaps the two `SUBJECTS` of each row."""
+    """An `ImpostorSource` over chunks with `score`, and perhaps the two `SUBJECTS` of each row.
 
-    def __init__(self, chunks: Callable[[], Iterable[pd.DataFrame]]) -> None:
-        self._chunks, self.pairs = chunks, 0
-        names: set[str] = set()
-        rng, self._sample, keys = np.random.default_rng(0), np.empty(0), np.empty(0)
-        self._ends = np.empty(0)
-        for rows in self._chunks():
-            self.pairs += len(rows)
-            self._ends = np.r_[self._ends, rows["score"].agg(["min", "max"]).dropna()]
-            if set(SUBJECTS) <= set(rows):
-                names.update(*(rows[name].unique() for name in SUBJECTS))
-            # The rows with the lowest random keys are an even sample of a stream of any length.
-            self._sample = np.concatenate([self._sample, rows["score"]])
-            keys = np.concatenate([keys, rng.random(len(rows))])
-            kept = keys < SAMPLE / max(1, self.pairs)
-            self._sample, keys = self._sample[kept], keys[kept]
-        self.subjects = pd.Index(sorted(names)) if names else None
+    The chunks are read once, and kept as numbers: in memory or, if many, in a temporary file.
+    `with_keys` gives them again with a column `probe_key`, for `search`.
+    """
+
+    def __init__(
+        self,
+        chunks: Iterable[pd.DataFrame],
+        with_keys: Callable[[], Iterable[pd.DataFrame]] | None = None,
+    ) -> None:
+        self._with_keys, self._file = with_keys, SpooledTemporaryFile(MOST_HELD)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._sizes: list[int] = []
+        names, self._ends = pd.Index([]), np.empty(0)
+        for rows in filter(len, chunks):
+            scores = rows["score"].to_numpy(float)
+            self._sizes.append(len(scores))
+            self._ends = np.r_[self._ends, scores.min(), scores.max()]
+            self._file.write(scores.tobytes())
+            for side in SUBJECTS if set(SUBJECTS) <= set(rows) else []:
+                coded = rows[side].astype("category").cat
+                is_used = np.bincount(coded.codes, minlength=len(coded.categories)) > 0
+                new = coded.categories[is_used & (names.get_indexer(coded.categories) < 0)]
+                names = names.append(new) if len(names) else new
+                self._file.write(names.get_indexer(coded.categories).astype(np.int32)[coded.codes])
+        self.pairs = sum(self._sizes)
+        self.subjects = names.sort_values() if len(names) else None
+        self._places = np.argsort(names.argsort())  # of each name among the sorted ones
 
     def sample(self) -> np.ndarray:
         return self._sample
 
+    @cached_property
+    def _sample(self) -> np.ndarray:
+        rng, share = np.random.default_rng(0), SAMPLE / max(1, self.pairs)
+        return np.concatenate(
+            [scores[rng.random(len(scores)) < share] for scores, *_ in self._parts()]
+        )
+
     def unsampled_ends(self) -> np.ndarray:
-        """Each chunk's lowest and highest score, unless the sample has it."""
-        return np.setdiff1d(self._ends, self._sample)
+        """Each chunk's lowest and highest score, if it is beyond the sample's."""
+        return self._ends[(self._ends < self._sample.min()) | (self._ends > self._sample.max())]
 
     def above(self, floor: float) -> Iterator[Scored]:
-        for rows in self._chunks():
-            rows = rows[rows["score"] >= floor]
-            if self.subjects is None:
-                yield Scored(rows["score"].to_numpy())
-            else:
-                first, second = (self.subjects.get_indexer(rows[name]) for name in SUBJECTS)
-                yield Scored(rows["score"].to_numpy(), first, second)
+        for scores, *sides in self._parts():
+            kept = np.flatnonzero(scores >= floor)
+            yield Scored(scores[kept], *(self._places[side[kept]] for side in sides))
 
     def pairs_within(self, groups: np.ndarray) -> np.ndarray:
         # Subjects who are in just the same groups are of one kind, and kinds are few.
-        kinds, kind = np.unique(groups, axis=1, return_inverse=True)
-        met = sparse.csr_array((groups.shape[1], kinds.shape[1]), dtype=int)
-        for _, first, second in self.above(-np.inf):
-            assert first is not None and second is not None
-            places = np.r_[first, second], kind[np.r_[second, first]]
-            met += sparse.csr_array((np.ones(2 * len(first), int), places), met.shape)
-        return groups * (met @ kinds.T.astype(int)).T
+        kinds, kind = np.unique(groups[:, self._places], axis=1, return_inverse=True)
+        met = np.zeros((len(kind), kinds.shape[1]), int)
+        for _, first, second in self._parts():
+            for own, other in ((first, second), (second, first)):
+                np.add.at(met.reshape(-1), own * np.int64(kinds.shape[1]) + kind.take(other), 1)
+        return groups * (met @ kinds.T.astype(int))[np.argsort(self._places)].T
+
+    def _parts(self) -> Iterator[list[np.ndarray]]:
+        """Each chunk's scores and subjects, who are numbered in the order that they were seen."""
+        types = [np.dtype(float), *[np.dtype(np.int32)] * (0 if self.subjects is None else 2)]
+        self._file.seek(0)
+        for size in self._sizes:
+            yield [np.frombuffer(self._file.read(size * kind.itemsize), kind) for kind in types]
 
     def search(self, genuine: pd.DataFrame) -> pd.DataFrame:
         """The columns of `scores.genuine.search`, with the same rule for ties.
 
         There are none unless each probe met one template of every enrolled subject.
         """
-        if "probe_key" not in genuine or self.subjects is None:
+        needed = len(genuine) * (genuine["subject"].nunique() - 1)
+        if (
+            "probe_key" not in genuine
+            or self.subjects is None
+            or not self._with_keys
+            or self.pairs < needed
+        ):
             return pd.DataFrame()
         probes = pd.MultiIndex.from_frame(genuine[["subject", "probe_key"]])
         if probes.has_duplicates:
@@ -120,9 +149,7 @@ class StoredImpostors:
         mates, best = genuine["score"].to_numpy(), np.full(len(genuine), -np.inf)
         rank, rivals = np.ones(len(genuine), int), np.zeros(len(genuine), int)
         gallery = set(genuine["subject"])
-        for rows in self._chunks():
-            if "probe_key" not in rows:
-                return pd.DataFrame()
+        for rows in self._with_keys():
             probe = probes.get_indexer(
                 pd.MultiIndex.from_frame(rows[["probe_subject", "probe_key"]])
             )

@@ -1,41 +1,53 @@
-"""Checks of a score table's rows: are they genuine comparisons, and can their columns be true?"""
+"""Checks of a score table's rows: are they comparisons, and can their columns be true?"""
 
 import numpy as np
 import pandas as pd
 
 from faceage.datasets.manifest import OLDEST
 from faceage.datasets.protocols import YEAR, calendar_years
-from faceage.errors import FaceageError
-from faceage.scores.columns import CONVERTERS, DATES, IDS, KEYS, NUMBERS, holds_marks
-from faceage.tables import snake_case
-from faceage.tables.cells import DIFFERENT, SAME, InputTable, mark_words
+from faceage.scores.columns import CONVERTERS, DATES, NUMBERS
+from faceage.tables.cells import BLANK, InputTable
 
-TOTAL = r"(?:.*\s)?(?:sub ?)?totals?|.+\s(?:average|mean|count)"  # as a spreadsheet's subtotals
-STATISTIC = r"(?:overall\s)?(?:average|avg|mean|median|sum|count|variance|minimum|maximum|all)"
-STATISTIC += r"|(?:st(?:d|andard)?\.? ?)(?:dev\w*\.?|err\w*)?|sd|overall|\d\d%"
+# Labels of a row that sums up others. The first kind may stand many times, as subtotals do.
+TOTAL = r"(?:.*\s)?(?:(?:sub ?)?totals?|average|avg|mean|median|gesamt\w*|summe|mittelwert|moyenne)"
+STATISTIC = r"(?:.*\s)?(?:sum|count)|variance|minimum|maximum|all|overall|sd|\d\d%"
+STATISTIC += r"|st(?:d|andard)?\.? ?(?:dev\w*|err\w*)|std"
+AFTER_LABEL = r"(?: scores?| ?\(.*\))?[.:]?"
 NAME_OR_STATISTIC = ["min", "max", "n", "se", "var"]
 RUN = 10  # rows that follow one another twice by no chance
 IMAGES = [[f"enroll_{name}", f"probe_{name}"] for name in ("sha256", "path", "key")]
-# How well a column's two values must tell high scores from low ones, as the area under the ROC
-# curve, to be taken for the mark of a pair. It takes less where the name or the content is a hint.
-TELLING, TELLING_WITH_HINT, FEWEST_EACH = 0.9, 0.75, 5
-HINTS = r"label|match|class|type|kind|pair|mate|same|tru|target|genuine|impost|^y$"
+
+
+def are_summaries(labels: pd.Series) -> pd.Series:
+    """Whether each label is that of a summary. One that could be a name must be among the last."""
+    counts = labels.value_counts()
+    words = pd.Series(counts.index, counts.index, "str").str.lower()
+    once = words[counts == 1]
+    sure = labels.isin(words.index[words.str.fullmatch(TOTAL + AFTER_LABEL)])
+    sure |= labels.isin(once.index[once.str.fullmatch(f"(?:{STATISTIC}){AFTER_LABEL}")])
+    doubtful = labels.isin(once.index[once.str.rstrip(".:").isin(NAME_OR_STATISTIC)])
+    at_the_end = (sure | doubtful).iloc[::-1].cummin().iloc[::-1]
+    return sure | (at_the_end & (at_the_end.sum() > 1))
 
 
 def reject_summaries(table: InputTable) -> None:
-    """Note the rows that sum up others. One that could be a person must follow such a row."""
+    """Note the rows that sum up others, or that are only a heading."""
     subjects = table.cells["subject"]
-    words = subjects[~subjects.duplicated(keep=False)].str.lower().str.rstrip(":")
-    sure = words.str.fullmatch(STATISTIC).reindex(subjects.index, fill_value=False)
-    names = pd.Series(subjects.dropna().unique(), dtype="str")
-    sure |= subjects.isin(names[names.str.lower().str.rstrip(":").str.fullmatch(TOTAL)])
-    doubtful = words.isin(NAME_OR_STATISTIC).reindex(subjects.index, fill_value=False)
-    at_the_end = (sure | doubtful).iloc[::-1].cummin().iloc[::-1]
-    summary = sure | (at_the_end & (at_the_end.sum() > 1))
+    summary = are_summaries(subjects)
     table.reject(summary, "the row sums up the others", "subject", "Delete it.")
     if table.cells.columns.isin(["lapse_years", "probe_age", "probe_date"]).any():
         alone = subjects.notna() & (table.cells.count(axis=1) == 1) & ~summary
         table.reject(alone, "the row has nothing but a subject", "subject", "Delete it.")
+
+
+def reject_strays_among_impostors(table: InputTable) -> None:
+    """Note summaries, and images against themselves, in a table that names no subjects."""
+    for name in table.cells.columns.drop("score")[:1]:
+        table.reject(
+            are_summaries(table.cells[name]), "the row sums up the others", name, "Delete it."
+        )
+    same_image = same_images(table.cells.assign(score=table.scores("score")))
+    table.reject(same_image, "an image is compared with itself", fix="Delete the row.")
 
 
 def reject_repeats(table: InputTable, rows: pd.DataFrame) -> None:
@@ -43,48 +55,69 @@ def reject_repeats(table: InputTable, rows: pd.DataFrame) -> None:
     scored = rows[rows["score"].notna()]
     if scored["score"].is_unique:
         return
-    kinds, _ = pd.factorize(pd.util.hash_pandas_object(scored, index=False))
+    counters = [
+        n
+        for n in scored.columns.difference(list(CONVERTERS))
+        if (scored[n].dtype == float) and (scored[n].diff().dropna() == 1).all()
+    ]
+    hashes = pd.util.hash_pandas_object(scored.drop(columns=counters), index=False)
+    first_scores = scored["score"][~hashes.duplicated()]
+    shares = scored["score"].map(first_scores.value_counts())
+    kinds, _ = pd.factorize(
+        hashes[shares <= max(2, len(first_scores) / 10)]
+    )  # not a saturated score
+    if not len(kinds):
+        return
     _, firsts, counts = np.unique(kinds, return_index=True, return_counts=True)
     repeated = firsts[kinds] != np.arange(len(kinds))
     in_step = repeated & (np.diff(firsts[kinds], prepend=-2) == 1)
     has_run = np.convolve(in_step, np.ones(RUN), "full").max() >= RUN
-    fine_grained = (scored["score"] != scored["score"].round()).any()
-    is_multiplied = np.gcd.reduce(counts) > 1 and len(counts) >= (RUN // 2 if fine_grained else RUN)
-    if has_run or is_multiplied or image_columns(scored):
-        wrong = pd.Series(repeated, scored.index).reindex(rows.index, fill_value=False)
+    is_multiplied = np.gcd.reduce(counts) > 1 and len(counts) >= RUN
+    is_fine = first_scores.nunique() > 0.9 * len(first_scores) and (first_scores % 1 > 0).any()
+    is_frequent = is_fine and repeated.sum() >= max(RUN // 2, len(kinds) / 10)
+    if has_run or is_multiplied or is_frequent or _names_images(scored):
+        wrong = hashes.duplicated().reindex(rows.index, fill_value=False)
         fix = "Was the table pasted in twice? Delete the repeats."
         table.reject(wrong, "the row repeats an earlier one", "score", fix)
 
 
-def image_columns(rows: pd.DataFrame) -> list[str]:
-    """The two columns that name each comparison's images, if any do and are no placeholders."""
-    for columns in IMAGES:
-        if set(columns) <= set(rows) and rows[columns[1]].nunique() > max(1, len(rows) / 100):
-            subjects = rows["subject"]
-            if not rows[columns[1]].equals(subjects) and rows[columns].notna().all(axis=None):
-                return columns
-    return []
+def _names_images(rows: pd.DataFrame) -> bool:
+    """Whether two columns name each comparison's images, and are no placeholders."""
+    return any(
+        rows[probe].nunique() > max(1, len(rows) / 100)
+        and not rows[probe].equals(rows["subject"])
+        and rows[[enrolled, probe]].notna().all(axis=None)
+        for enrolled, probe in IMAGES
+        if enrolled in rows and probe in rows
+    )
+
+
+def same_images(rows: pd.DataFrame) -> pd.Series:
+    """The rows that name one image on both sides, with scores that are higher for more alike.
+
+    Equal keys may also be two images that are numbered alike. So their scores must stand out.
+    """
+    for enrolled, probe in IMAGES:
+        if enrolled in rows and probe in rows:
+            same = (rows[enrolled] == rows[probe]) & ~rows[probe].str.lower().isin(BLANK)
+            own, others = rows["score"][same], rows["score"][~same]
+            are_numbers = rows[probe][same].str.isdigit().all()
+            lead = own.median() - others.quantile(0.95)
+            if same.any() and (probe != "probe_key" or lead > 0 or (lead == 0 and not are_numbers)):
+                return same
+    return pd.Series(False, rows.index)
 
 
 def self_comparisons(rows: pd.DataFrame) -> pd.Series:
-    """The rows of an image against itself, whose scores are higher for more alike.
-
-    Equal keys may also be two images numbered alike, and a lapse of 0 two of one day. So those
-    count only where they share the top score.
-    """
-    for columns in IMAGES[:2]:
-        if set(columns) <= set(rows) and (same := rows[columns[0]] == rows[columns[1]]).any():
-            return same
-    known = rows.reindex(columns=[*IMAGES[2], "lapse_years"])
-    scores, same_key = rows["score"], (known["enroll_key"] == known["probe_key"]).fillna(False)
-    finite = scores[np.isfinite(scores)]
-    at_top = (scores - finite.max()).abs() <= 1e-4 * max(
-        abs(finite.max()), np.ptp(finite) if len(finite) else 0
+    """`same_images`, or else all the rows with a lapse of 0, if just those have the top score."""
+    if (same := same_images(rows)).any():
+        return same
+    scores = rows["score"][np.isfinite(rows["score"])]
+    at_top = (rows["score"] - scores.max()).abs() <= 1e-4 * max(
+        abs(scores.max()), scores.max() - scores.min()
     )
-    if same_key.any() and at_top[same_key & scores.notna()].all():
-        return same_key
-    is_own_peak = at_top.sum() > 1 and (known["lapse_years"][at_top] == 0).all()
-    return at_top & is_own_peak
+    no_lapse = rows["lapse_years"] == 0
+    return no_lapse & (no_lapse.equals(at_top) and 1 < no_lapse.sum() < len(rows))
 
 
 def with_time(rows: pd.DataFrame, table: InputTable) -> pd.DataFrame:
@@ -125,57 +158,7 @@ def with_time(rows: pd.DataFrame, table: InputTable) -> pd.DataFrame:
 def reject_impossible_ranks(rows: pd.DataFrame, table: InputTable) -> None:
     """Note a rank that no search gives."""
     rank, gallery = (column for _, column in rows.reindex(columns=["rank", "gallery"]).items())
+    rank = rank.where(rows["score"].notna())  # a failure's may be a code too
     fix = "If the best is 0, add 1 to every rank."
     table.reject((rank < 1) | (rank % 1 > 0), "rank is not a whole number from 1", "rank", fix)
     table.reject(rank > gallery, "rank is past the size of the gallery", "rank")
-
-
-def require_all_genuine(rows: pd.DataFrame, table: InputTable) -> None:
-    """Refuse a table that is about to be taken as all genuine, if a column says that it is not.
-
-    A column that the user has named in `data.columns` is what they say.
-    """
-    rows = rows[rows["score"].notna()]
-    ranks, subject = rows["score"].rank(), table.spelling("subject")
-    understood = set(CONVERTERS) - {*IDS, *KEYS}
-    for name in rows.columns.difference([*map(snake_case, table.reading.columns), *understood]):
-        column, theirs = rows[name], table.spelling(name)
-        subjects = rows["subject"]
-        if column.dtype == float:
-            subjects = pd.to_numeric(subjects, errors="coerce")
-        same = column == subjects
-        if column.isin(subjects).mean() > 0.5 and _telling(same, ranks) > TELLING_WITH_HINT:
-            cause = f"{theirs} looks like the pair's other subject"
-            fix = f"pass data.columns.enroll_subject={subject} data.columns.probe_subject={theirs}"
-        elif column.nunique() == 2 and _marks_pairs(column.dropna(), rows["score"], ranks):
-            cause, fix = f"{theirs} seems to say which pairs are genuine", "write it as 1 and 0"
-            if holds_marks(column.dropna().astype("str")):
-                fix = f"pass data.columns.genuine={theirs}"
-        else:
-            continue
-        raise FaceageError(
-            f"{table.source} seems to hold impostor pairs too: {cause}. If so, {fix}. If all its "
-            f"rows are genuine, pass data.columns.{name}={theirs}."
-        )
-
-
-def _marks_pairs(column: pd.Series, scores: pd.Series, ranks: pd.Series) -> bool:
-    """Whether a column of two values is the truth about the pairs, and not a decision."""
-    first = column == column.iloc[0]
-    lower, upper = sorted(
-        (scores[first.index][first], scores[first.index][~first]), key=pd.Series.median
-    )
-    if 0 <= upper.min() - lower.max() < (upper.median() - lower.median()) / 10:
-        return False  # one cloud of scores, cut at a threshold
-    if mark_words(pd.Series(column.unique()).astype("str")).isin([*SAME, *DIFFERENT]).all():
-        return True
-    has_hint = pd.Series([column.name]).str.contains(HINTS).item()
-    return _telling(first, ranks) > (TELLING_WITH_HINT if has_hint else TELLING)
-
-
-def _telling(marked: pd.Series, ranks: pd.Series) -> float:
-    """The area under the ROC curve of the marked rows against the others, the better way round."""
-    if min(marked.sum(), (~marked).sum()) < FEWEST_EACH:
-        return 0.5
-    means = ranks[marked.index].groupby(marked).mean()
-    return 0.5 + abs(means[True] - means[False]) / len(ranks)

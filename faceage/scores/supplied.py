@@ -2,10 +2,12 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
@@ -14,16 +16,17 @@ from faceage.datasets.manifest import lookalike_ids, settle_groups
 from faceage.datasets.statistics import Checked, score_statistics
 from faceage.errors import Caution, FaceageError, require
 from faceage.page.numbers import plural
-from faceage.scores import codes, columns, formats, rows
+from faceage.scores import codes, columns, formats, kinds, matrices, rows
 from faceage.scores.columns import CONVERTERS, KNOWN, MARKS, SYNONYMS
 from faceage.scores.formats import ScoreFormat
 from faceage.scores.pairs import SUBJECTS, StoredImpostors
 from faceage.tables import Reading
 from faceage.tables.cells import InputTable, name_rows, require_header
-from faceage.tables.sheets import FrameSheet, TextSheet, open_sheet, require_room
+from faceage.tables.sheets import TextSheet, open_sheet, require_room
 
 FailureScore = float | list[float] | None
-IMPOSTOR_COLUMNS = ["score", *MARKS, "probe_key", *SUBJECTS]
+IMPOSTOR_COLUMNS = ["score", *MARKS, *SUBJECTS]
+TYPES = {"score": pa.float64(), **dict.fromkeys(SUBJECTS, pa.dictionary(pa.int32(), pa.string()))}
 ANONYMOUS = Caution(
     "anonymous_scores",
     "The scores name no subjects, so the intervals treat them as independent and may be too "
@@ -123,21 +126,31 @@ class ScoreSheet:
         frame_name: str = "The table of scores",
         subjects: Collection[str] | None = None,
     ) -> None:
-        if isinstance(source, pd.DataFrame) and source.index.isin(source.columns).mean() > 0.5:
+        if isinstance(source, pd.DataFrame) and source.index.isin(source.columns).any():
             source = source.rename_axis("").reset_index()  # a matrix, with IDs as its index
         sheet = open_sheet(source, KNOWN, reading, frame_name, SYNONYMS)
         self.header, self.cautions, self.has_header = sheet.header, sheet.cautions, True
         if "score" not in sheet.names and format != "table":
-            if format == "auto" and (matrix := formats.matrix_as_rows(sheet)):
+            if format == "auto" and (matrix := matrices.matrix_as_rows(sheet)):
                 sheet = matrix
             elif isinstance(sheet, TextSheet):
                 self.has_header = not formats.name_bare_columns(sheet, format)
         require_header(sheet.source, ["score"], sheet.names, sheet.header)
-        sheet.names = columns.settled_names(sheet, subjects)
+        sheet.names = kinds.settled_names(sheet, subjects)
         self.sheet, self._format = sheet, format
         # Whether each row says if it is genuine or an impostor.
         self.is_labeled = set(SUBJECTS) <= set(sheet.names) or bool(set(MARKS) & set(sheet.names))
+        require(
+            self.has_header
+            or self.is_labeled
+            or subjects is not None
+            or "probe_key" not in sheet.names,
+            f"{sheet.source} has two IDs and a score on each line, and nothing that marks the "
+            "genuine pairs. Add a field with 1 or 0. Or, if all its lines are genuine, pass "
+            "format=pyeer.",
+        )
         self.names_subjects = "subject" in sheet.names or "probe_subject" in sheet.names
+        self._has_impostors_of_nobody = subjects is not None and not self.is_labeled
 
     def chunks(self, names: list[str] | None = None) -> Iterator[pd.DataFrame]:
         """These columns, or all, with `score` as a number and NaN for a failure to acquire.
@@ -145,11 +158,18 @@ class ScoreSheet:
         Labeled rows also have `genuine`, which is true or false.
         """
         decimals: dict[str, str | None] = {}
+        self.sheet.types = TYPES
         for chunk in self.sheet.chunks(names):
-            table = self.sheet.table(chunk, floats=["score"])
+            table = self.sheet.table(chunk, floats=["score"], coded=SUBJECTS)
             table.decimals = decimals  # what one chunk shows holds for the next
-            if not self.has_header:  # a short line's score would stand in another column
+            if (
+                not self.has_header and self.sheet.delimiter
+            ):  # a short line's score would stand in another column
                 table.reject(table.cells.iloc[:, -1].isna(), "the line has too few fields")
+            if self._has_impostors_of_nobody:
+                rows.reject_strays_among_impostors(table)
+                table.finish()
+                kinds.require_one_kind(table, table.scores("score"), "impostor")
             labeled = self._labeled(table.cells.assign(score=table.scores("score")), table)
             table.finish()
             yield labeled
@@ -189,11 +209,11 @@ class ScoreSheet:
             )
             text = f"{plural(same_image.sum(), 'comparison')} of an image with itself: left out."
             attempts, cautions = attempts[~same_image], [Caution("self_comparisons", text)]
-        if found := _unsettled_codes(sign * attempts["score"].to_numpy(), given):
+        if found := _unsettled_codes(sign * attempts["score"].to_numpy(), given, genuine=True):
             marked = attempts.index[codes.is_code(sign * attempts["score"].to_numpy(), found)]
             raise _code_error(table.source, marked, "genuine", found, given)
         if all_genuine:
-            rows.require_all_genuine(attempts, table)
+            kinds.require_one_kind(table, attempts["score"], "genuine")
         return attempts.dropna(axis=1, how="all"), cautions
 
     def impostors(
@@ -201,32 +221,33 @@ class ScoreSheet:
     ) -> StoredImpostors | None:
         """The impostor scores times `sign`, less the failures, or None if there are none."""
 
-        def own_rows() -> Iterator[pd.DataFrame]:
-            for chunk in self.chunks(IMPOSTOR_COLUMNS):
-                yield chunk[~chunk["genuine"]] if self.is_labeled else chunk
+        def own_rows(*more: str) -> Iterator[pd.DataFrame]:
+            for chunk in self.chunks([*IMPOSTOR_COLUMNS, *more] if self.is_labeled else None):
+                yield _without(chunk, chunk["genuine"]) if self.is_labeled else chunk
 
-        def stream() -> Iterator[pd.DataFrame]:
-            chunks = own_rows()
+        def stream(*more: str) -> Iterator[pd.DataFrame]:
+            chunks = own_rows(*more)
             if self._format == "pyeer_histogram":
                 counts = pd.concat(chunks)["score"].to_numpy()
                 chunks = formats.histogram_as_rows(counts, self.sheet.source)
             for chunk in chunks:
                 failed = chunk["score"].isna() | codes.is_code(chunk["score"].to_numpy(), given)
-                yield chunk[~failed].assign(score=lambda kept: sign * kept["score"])
+                yield _without(chunk, failed).assign(score=lambda kept: sign * kept["score"])
 
-        # A file is read again in each pass. What is in memory anyway is converted only once.
-        held = list(stream()) if isinstance(self.sheet, FrameSheet) else None
-        stored = StoredImpostors(lambda: held or stream())
+        has_keys = "probe_key" in self.sheet.names
+        stored = StoredImpostors(stream(), partial(stream, "probe_key") if has_keys else None)
         if not stored.pairs:
             return None
         is_bare = self._format == "auto" and not self.has_header and len(self.sheet.names) == 1
         require(
-            not (is_bare and formats.looks_like_histogram(sign * stored.sample(), sign * genuine)),
+            not (is_bare and formats.looks_like_histogram(stored.sample(), genuine)),
             f"{self.sheet.source} looks like pyeer's histogram, in which each line counts one "
             "whole score. If it is, pass format=pyeer_histogram. If each line is a score, pass "
             "format=pyeer.",
         )
-        found = _unsettled_codes(sign * np.r_[stored.sample(), stored.unsampled_ends()], given)
+        found = _unsettled_codes(
+            sign * np.r_[stored.sample(), stored.unsampled_ends()], given, genuine=False
+        )
         if found and self._format != "pyeer_histogram":
             marked = [c.index[codes.is_code(c["score"].to_numpy(), found)] for c in own_rows()]
             raise _code_error(
@@ -238,12 +259,14 @@ class ScoreSheet:
         """The rows with `genuine`, if their two subjects or their mark tell it."""
         marked = None
         for mark in chunk.columns.intersection(MARKS):
-            advice = (
-                "" if self.has_header else "If the lines are all of one kind, pass format=pyeer."
-            )
-            marked, named = table.pair_marks(mark, advice) == (mark == "genuine"), mark
+            advice = "If the lines are all of one kind, pass format=pyeer."
+            if self.has_header:
+                advice = f"If it is no such mark, pass data.columns.unused={table.spelling(mark)}."
+            marked, named = table.pair_marks(mark, advice, inverted=mark == "impostor"), mark
         if set(SUBJECTS) <= set(chunk):
-            first, second = map(table.identifiers, SUBJECTS)
+            first, second = (table.identifiers(side).astype("category") for side in SUBJECTS)
+            names = first.cat.categories.union(second.cat.categories, sort=False)
+            first, second = first.cat.set_categories(names), second.cat.set_categories(names)
             missing = first.isna() | second.isna()
             table.reject(missing, "a subject is missing")
             if marked is not None:
@@ -265,7 +288,9 @@ class ScoreSheet:
             size += parts[-1].memory_usage().sum()
             require_room(sum(map(len, parts)), size, self.sheet.source)
         require(any(map(len, parts)), self._without_genuine())
-        found = pd.concat(parts)
+        found = pd.concat(parts).astype(
+            dict.fromkeys(parts[0].columns.intersection(SUBJECTS), "str")
+        )
         for name in ("subject", *GROUPS, "birth_date"):  # which are the same on both sides
             sides = found.columns.intersection([f"probe_{name}", f"enroll_{name}"]).sort_values()
             if name not in found and len(sides):
@@ -294,8 +319,14 @@ class ScoreSheet:
         return f"{start}: {spelled.get('genuine', spelled.get('impostor'))} marks none."
 
 
+def _without(chunk: pd.DataFrame, unwanted: pd.Series) -> pd.DataFrame:
+    return chunk[~unwanted] if unwanted.any() else chunk  # which spares a copy
+
+
 def _linked(images: pd.DataFrame) -> np.ndarray:
     """A subject for each genuine pair: the first of the images that such pairs link it to."""
+    if images.stack().str.isdigit().all():  # each side may have numbers of its own
+        images = images.radd(["reference ", "probe "])
     numbers, names = pd.factorize(images.to_numpy().ravel(), sort=True)
     first, second = numbers.reshape(-1, 2).T
     links = sparse.coo_array((np.ones(len(first)), (first, second)), (len(names), len(names)))
@@ -325,11 +356,11 @@ def _in_fixed_order(genuine: pd.DataFrame) -> pd.DataFrame:
     return genuine.sort_values(order, ignore_index=True)
 
 
-def _unsettled_codes(scores: np.ndarray, given: Sequence[float]) -> list[float]:
+def _unsettled_codes(scores: np.ndarray, given: Sequence[float], *, genuine: bool) -> list[float]:
     """The likely codes. A NaN among those given says that the others are scores, if finite."""
     if np.isnan(given).any():
         return np.unique(scores[np.isinf(scores)]).tolist()
-    return codes.likely_codes(scores)
+    return codes.likely_codes(scores, genuine=genuine)
 
 
 def _code_error(

@@ -44,7 +44,7 @@ class InputTable:
     """Cells as stripped text, blank ones missing, indexed by the row number that a user sees.
 
     Conversions note what they cannot read, and `finish` reports all of it together. The columns
-    named in `floats` are not turned into text if they are floats already.
+    named in `floats` stay floats if they are, and those in `coded` stay categories.
     """
 
     def __init__(
@@ -54,10 +54,14 @@ class InputTable:
         reading: Reading = Reading(),
         floats: Collection[str] = (),
         delimiter: str = "",
+        coded: Collection[str] = (),
     ) -> None:
         twice = rows.columns[rows.columns.duplicated()]
         require(twice.empty, f"{source} has more than one column named {', '.join(twice)}.")
-        cells = {name: _cells(column, name in floats).array for name, column in rows.items()}
+        cells = {
+            name: (_categories(column) if name in coded else _cells(column, name in floats)).array
+            for name, column in rows.items()
+        }
         self.cells = pd.DataFrame(cells, rows.index).dropna(how="all")
         self.source, self.reading, self._delimiter = source, reading, delimiter
         self.decimals: dict[str, str | None] = {}  # the mark that each column turned out to have
@@ -102,7 +106,8 @@ class InputTable:
     def identifiers(self, column: str) -> pd.Series:
         """IDs, as text: 007 is not 7, and NA is somebody."""
         text = self.cells[column]
-        ids = pd.Series(text.dropna().unique(), dtype="str")
+        is_coded = isinstance(text.dtype, pd.CategoricalDtype)
+        ids = pd.Series(text.cat.categories if is_coded else text.dropna().unique(), dtype="str")
         rounded = ids[ids.str.fullmatch(r"\d(?:[.,]\d+)?[eE]\+\d{2,3}")]
         fix = "Export the column again, as text."
         self.reject(text.isin(rounded), f"a spreadsheet has rounded {column}", column, fix)
@@ -143,12 +148,13 @@ class InputTable:
         spelling |= dict.fromkeys(missing)
         return text.map(dict(zip(counts.index, map(spelling.get, keys), strict=True))).astype("str")
 
-    def pair_marks(self, column: str, fix: str = "") -> pd.Series:
+    def pair_marks(self, column: str, fix: str = "", *, inverted: bool = False) -> pd.Series:
         """Whether each pair is of one person, from marks such as 1 and 0, or yes and no."""
-        marks = mark_words(self.cells[column])
-        cause = f"{column} is not 1 or 0, yes or no, genuine or impostor, or the like"
-        self.reject(~marks.isin(PAIR_MARKS), cause, column, fix)
-        return marks.isin([word for word, same in PAIR_MARKS.items() if same])
+        marks, theirs = pair_marks(self.cells[column], inverted=inverted), self.spelling(column)
+        self.reject(self.cells[column].isna(), f"{theirs} is empty")
+        cause = f"{theirs} is not 1 or 0, yes or no, genuine or impostor, or the like"
+        self.reject(marks.isna() & self.cells[column].notna(), cause, column, fix)
+        return marks.eq(True)
 
     def numbers(self, column: str) -> pd.Series:
         """A column of finite numbers, with one decimal mark throughout."""
@@ -215,6 +221,21 @@ class InputTable:
         return text.mask(text.str.lower().isin(BLANK))
 
 
+def mostly_numbers(text: pd.Series) -> bool:
+    """Whether numbers are most of a column's cells that are not blank."""
+    filled = text[~text.str.lower().isin(BLANK)].dropna()
+    return bool(filled.str.fullmatch(NUMBER.pattern, case=False).sum() > len(filled) / 2)
+
+
+def pair_marks(text: pd.Series, *, inverted: bool = False) -> pd.Series:
+    """True for a pair of one person, False for two, or missing. `inverted` turns a yes or a no."""
+    cells = pd.Series(text.dropna().unique(), dtype="str")
+    meanings = PAIR_MARKS | (
+        dict.fromkeys(YES, False) | dict.fromkeys(NO, True) if inverted else {}
+    )
+    return text.map(dict(zip(cells, mark_words(cells).map(meanings), strict=True)))
+
+
 def mark_words(text: pd.Series) -> pd.Series:
     """Cells as `PAIR_MARKS` spells them: `Non-Mated` as `nonmated`, and `1.0` as `1`."""
     return text.str.lower().str.replace(r"\b[-_ ]|_|\.0*(e\+00)?$", "", regex=True)
@@ -246,6 +267,13 @@ def require_header(
             f"{source} has no column named {' or '.join(absent)}. Its columns are: {listed}. If "
             f"one of them is meant, pass data.columns.{absent[0]}=NAME."
         )
+
+
+def _categories(column: pd.Series) -> pd.Series:
+    """A column of few texts that repeat, each of which is tidied only once."""
+    coded = column.astype("category").cat
+    places, texts = pd.factorize(_cells(pd.Series(coded.categories), keep_floats=False))
+    return pd.Series(pd.Categorical.from_codes(np.append(places, -1)[coded.codes], texts))
 
 
 def _cells(column: pd.Series, keep_floats: bool) -> pd.Series:
@@ -309,10 +337,18 @@ TIME = re.compile(  # at the end of a cell. A time zone is ignored.
 FILLER = r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th)\b|\bof\b"
 FILLER += r"|[年月日년월일]|\u0433\.?$"
 # The zeros of spreadsheets, databases and clocks, which stand in for a date that is not known.
-EARLY_EPOCHS = pd.to_datetime(
-    ["1899-12-30", "1899-12-31", "1900-01-01", "1901-01-01", "1904-01-01"]
+REMOTE_EPOCHS = pd.to_datetime(
+    [
+        "1899-12-30",
+        "1899-12-31",
+        "1900-01-01",
+        "1901-01-01",
+        "1904-01-01",
+        "1800-01-01",
+        "2099-12-31",
+    ]
 )
-EPOCHS = EARLY_EPOCHS.append(pd.to_datetime(["1969-12-31", "1970-01-01", "1980-01-01"]))
+EPOCHS = REMOTE_EPOCHS.append(pd.to_datetime(["1969-12-31", "1970-01-01", "1980-01-01"]))
 FEWEST_DAYS = 5  # that show what a column's real dates are like
 MONTHS = {  # feb, febr and so on to february, as the three letters that %b reads
     name[:length].lower(): name[:3].lower()
@@ -365,17 +401,19 @@ def _placeholders(dates: pd.Series, is_birth: bool) -> pd.Series:
     days = dates.dt.normalize()
     counts, year = days.value_counts().sort_index(), pd.Timedelta(days=365)
     others, wrong = counts.drop(EPOCHS, errors="ignore"), []
-    for epoch in counts.index.intersection(EPOCHS) if len(others) else []:
-        is_far = abs(others.index - epoch).min() > 10 * year
-        is_many = len(others) >= FEWEST_DAYS
-        is_piled = is_many and counts[epoch] > FEWEST_DAYS * others.max()
-        # Somebody may well be born on the first day of 1970, and be the oldest by far.
-        if is_piled or (is_far and (epoch in EARLY_EPOCHS or (is_many and not is_birth))):
+    are_years = others.index.is_year_start.sum() > len(others) / 2
+    for epoch in counts.index.intersection(EPOCHS):
+        is_far = not (abs(others.index - epoch) <= 10 * year).any()
+        is_piled = len(others) >= FEWEST_DAYS and counts[epoch] > FEWEST_DAYS * others.max()
+        could_be_real = epoch not in REMOTE_EPOCHS
+        if could_be_real and (are_years or others.empty):
+            continue
+        # One may well be born on the first day of 1970, and be the oldest by far.
+        if is_piled or (is_far and not (could_be_real and is_birth)):
             wrong.append(epoch)
     gaps = counts.index.to_series().diff()
-    leaps = gaps.index[
-        (gaps > 2 * year) & (gaps > 3 * gaps.median()) & (gaps.index > pd.Timestamp.now())
-    ]
+    is_leap = (gaps > 25 * year) | ((gaps > 2 * year) & (gaps > 3 * gaps.median()))
+    leaps = gaps.index[is_leap & (gaps.index > pd.Timestamp.now())]
     return days.isin(wrong) | (days >= leaps.min())
 
 

@@ -8,14 +8,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from datetime import datetime, time
-from itertools import islice
+from itertools import islice, takewhile
 from math import prod
 from pathlib import Path
 from statistics import mode
 
 import chardet
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pyarrow import csv as arrow_csv
 from pyarrow import parquet
 from python_calamine import CalamineWorkbook
 
@@ -67,6 +69,8 @@ class Sheet(ABC):
 
     delimiter = ""
     cautions: tuple[Caution, ...] = ()  # on what was guessed
+    # The types that these columns may come in, instead of as text, where that is quicker.
+    types: Mapping[str, pa.DataType] = {}
 
     def __init__(
         self,
@@ -102,9 +106,11 @@ class Sheet(ABC):
         require(chunks, f"{self.source} has no rows.")
         return pd.concat(chunks)
 
-    def table(self, rows: pd.DataFrame, floats: Collection[str] = ()) -> InputTable:
+    def table(
+        self, rows: pd.DataFrame, floats: Collection[str] = (), coded: Collection[str] = ()
+    ) -> InputTable:
         """Some of this sheet's rows, ready to convert."""
-        table = InputTable(rows, self.source, self.reading, floats, self.delimiter)
+        table = InputTable(rows, self.source, self.reading, floats, self.delimiter, coded)
         table.spellings = dict(zip(self.names, self.header, strict=True))
         return table
 
@@ -129,7 +135,11 @@ class Sheet(ABC):
         """The position of the first row with the most known names, or else with the most words."""
         merit = list(map(self._known_in, rows))
         if not any(merit):
-            merit = [sum(map(_is_word, row)) for row in rows]
+            widths = [sum(bool(cell.strip()) for cell in row) for row in rows]
+            merit = [
+                sum(map(_is_word, row)) if 2 * width > max(widths) else -1  # which is a title
+                for row, width in zip(rows, widths, strict=True)
+            ]
         return merit.index(max(merit))
 
     @contextmanager
@@ -177,8 +187,8 @@ class ParquetSheet(Sheet):
     """A Parquet file. Its rows are numbered from 1."""
 
     def _open(self) -> list[str]:
-        names = parquet.read_schema(self.source).names
-        return ["" if name.startswith("__index_level_") else name for name in names]
+        self._stored = parquet.read_schema(self.source).names
+        return ["" if name.startswith("__index_level_") else name for name in self._stored]
 
     def _sizes(self) -> Iterator[tuple[int, int]]:
         with parquet.ParquetFile(self.source) as file:
@@ -188,7 +198,7 @@ class ParquetSheet(Sheet):
                 yield 0, batch.nbytes
 
     def _chunks(self, places: list[int]) -> Iterator[pd.DataFrame]:
-        row, columns = 1, [self.header[at] for at in places]
+        row, columns = 1, [self._stored[at] for at in places]
         with parquet.ParquetFile(self.source) as file:
             sample = next(file.iter_batches(SAMPLE_ROWS, columns=columns), None)
             size = _rows_at_once(sample.nbytes / len(sample) if sample else 1)
@@ -214,7 +224,12 @@ class TextSheet(Sheet):
 
     def without_header(self, names: list[str], delimiter: str) -> None:
         """Read every line as data with these columns, split at this mark or else at spaces."""
-        self.header, self.names, self._title_lines, self._header_rows = names, names, 0, 0
+        self.header, self.names, self._title_lines, self._header_rows = (
+            names,
+            names,
+            self._comments,
+            0,
+        )
         self.delimiter = delimiter
 
     def _open(self) -> list[str]:
@@ -227,7 +242,10 @@ class TextSheet(Sheet):
             head = text.read(HEAD_LENGTH).lstrip("\ufeff")
         self._line_bytes = len(head) / (1 + head.count("\n"))
         lines = list(islice(io.StringIO(head), HEADER_WITHIN)) or [""]
-        self.first_line = next((line.strip() for line in lines if line.strip()), "")
+        self._comments = sum(1 for _ in takewhile(lambda line: line.startswith("# "), lines))
+        self.first_line = next(
+            (line.strip() for line in lines[self._comments :] if line.strip()), ""
+        )
         if spaced := self._spaced_header(lines):
             return spaced
 
@@ -298,8 +316,14 @@ class TextSheet(Sheet):
             self.cautions = (Caution("guessed_encoding", text),)
         return encoding
 
-    def _text(self) -> io.TextIOWrapper:
-        return io.TextIOWrapper(pa.input_stream(self.source), self._encoding)
+    def _text(self, offset: int = 0) -> io.TextIOWrapper:
+        stream = pa.input_stream(self.source)
+        if stream.seekable():
+            stream.seek(offset)
+        else:  # it is compressed
+            for start in range(0, offset, BYTES_AT_ONCE):
+                stream.read_buffer(min(BYTES_AT_ONCE, offset - start))
+        return io.TextIOWrapper(stream, self._encoding)
 
     def _sizes(self) -> Iterator[tuple[int, int]]:
         yield -self._title_lines - self._header_rows, 0
@@ -308,10 +332,55 @@ class TextSheet(Sheet):
                 yield block.count(self._line_end), len(block)
 
     def _chunks(self, places: list[int]) -> Iterator[pd.DataFrame]:
-        width, above = len(self.header), self._title_lines
+        lines = offset = 0
+        for chunk, offset in self._regular_chunks(places):  # noqa: B007 (the last one is needed)
+            lines = chunk.index[-1]
+            yield chunk
+        yield from self._any_chunks(places, lines, offset)
+
+    def _regular_chunks(self, places: list[int]) -> Iterator[tuple[pd.DataFrame, int]]:
+        """The leading blocks in which each line is a full row, and the byte at which each ends.
+
+        Arrow reads those ten times as fast as pandas, and knows no short row or decimal comma.
+        """
+        is_plain = self._encoding == "utf-8" and self._line_end == b"\n"
+        is_plain &= not any("\n" in name for name in self.header)
+        if not (self.types and is_plain and self.reading.decimal != "comma"):
+            return
+        types = {str(at): self.types.get(self.names[at], pa.large_string()) for at in places}
+        options = {
+            "read_options": arrow_csv.ReadOptions(
+                column_names=list(map(str, range(len(self.header))))
+            ),
+            "parse_options": arrow_csv.ParseOptions(
+                delimiter=self.delimiter or " ", ignore_empty_lines=False
+            ),
+            "convert_options": arrow_csv.ConvertOptions(
+                column_types=types, include_columns=list(types), null_values=["", "NA", "NULL"]
+            ),
+        }
+        with io.BufferedReader(pa.input_stream(self.source)) as file:
+            lines = self._title_lines + self._header_rows
+            offset = sum(len(file.readline()) for _ in range(lines))
+            while block := file.read(BYTES_AT_ONCE // 2) + file.readline():
+                if b'"' in block and not _has_simple_quotes(block, self.delimiter or " "):
+                    return
+                if not self.delimiter and any(gap in block for gap in (b"  ", b" \n", b"\n ")):
+                    return
+                try:
+                    rows = arrow_csv.read_csv(pa.py_buffer(block), **options).to_pandas()
+                except pa.ArrowInvalid:
+                    return
+                rows.index += lines + 1
+                lines, offset = lines + len(rows), offset + len(block)
+                yield rows, offset
+
+    def _any_chunks(self, places: list[int], lines: int, offset: int) -> Iterator[pd.DataFrame]:
+        """The rows after the first so many `lines`, which end at this byte."""
+        width, above = len(self.header), lines or self._title_lines
         advice = f"has more than {width} cells. Put quotes around a cell that holds the separator."
-        with self._text() as text:
-            for _ in range(above):
+        with self._text(offset) as text:
+            for _ in range(above - lines):
                 text.readline()
             try:
                 for chunk in pd.read_csv(
@@ -328,14 +397,37 @@ class TextSheet(Sheet):
                     chunk.index += above + 1
                     long = chunk.index[chunk[width].fillna("").str.strip() != ""]
                     require(long.empty, f"{self.source}, row {long.min()} {advice}")
-                    rows = chunk.loc[above + self._header_rows + 1 :]
+                    rows = chunk.loc[self._title_lines + self._header_rows + 1 :]
                     self._require_own_rows(rows)
-                    yield rows[places]
+                    if not self.delimiter:  # a short line's cells would stand in other columns
+                        short = rows.index[
+                            (rows[0].fillna("") != "") & (rows[width - 1].fillna("") == "")
+                        ]
+                        require(
+                            short.empty,
+                            f"{self.source}, row {short.min()}: the line has too few fields. "
+                            "Write NaN for one that is missing.",
+                        )
+                    if len(rows) or not lines:
+                        yield rows[places]
             except pd.errors.ParserError as error:
                 if line := re.search(r"fields in line (\d+)", str(error)):
                     row = int(line[1]) + above
                     raise FaceageError(f"{self.source}, row {row} {advice}") from error
+                if line := re.search(r"EOF inside string starting at row (\d+)", str(error)):
+                    cause = (
+                        f"row {int(line[1]) + above + 1} has a quotation mark that is never closed"
+                    )
+                    raise FaceageError(f"{self.source}, {cause}.") from error
                 raise
+
+
+def _has_simple_quotes(block: bytes, delimiter: str) -> bool:
+    """Whether each quoted cell ends on its line, and starts right after the separator."""
+    marks = np.frombuffer(block, np.uint8)
+    quotes, line_ends = np.flatnonzero(marks == ord('"')), np.flatnonzero(marks == ord("\n"))
+    is_padded = delimiter != " " and b' "' in block
+    return not (is_padded or len(quotes) % 2 or (np.searchsorted(quotes, line_ends) % 2).any())
 
 
 Rows = dict[int, list[str]]  # those that are not blank, by number, without blank cells at the end

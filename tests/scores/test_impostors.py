@@ -113,7 +113,7 @@ def test_a_sampled_study_gives_the_exact_threshold_of_its_cosines():
 
 def test_a_misleading_sample_costs_a_pass_and_not_the_answer():
     scores = np.random.default_rng(0).normal(size=50_000)
-    source = StoredImpostors(lambda: [pd.DataFrame({"score": scores})])
+    source = StoredImpostors([pd.DataFrame({"score": scores})])
     source.sample = lambda: scores[:5000] + 3
     assert summarize(source, 0.01).tail.tally.threshold(0.01) == np.sort(scores)[-500]
 
@@ -134,7 +134,7 @@ def test_stored_scores_give_what_computed_ones_do():
             "score": matrix[first, second],
         }
     )
-    stored = summarize(StoredImpostors(lambda: [rows[:1000], rows[1000:]]), 0.01, groups)
+    stored = summarize(StoredImpostors([rows[:1000], rows[1000:]]), 0.01, groups)
     computed = summarize(all_pairs(matrix, subject, symmetric=False), 0.01, groups)
     for ours, theirs in [
         (stored.tail, computed.tail),
