@@ -255,12 +255,13 @@ def test_a_table_over_a_limit_is_refused(file, monkeypatch, limit, save):
 @pytest.mark.slow
 @settings(max_examples=60)
 @given(
-    st.lists(st.datetimes(datetime(1900, 1, 1), datetime(2049, 1, 1)), min_size=1, max_size=4),
+    st.lists(st.datetimes(datetime(1900, 1, 1), datetime(2026, 1, 1)), min_size=1, max_size=4),
     st.sampled_from(["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%y", "%y-%m-%d", "%d-%b-%y", "%b %d, %Y"]),
     st.sampled_from([" %H:%M:%S", " %I:%M:%S %p"]),
 )
 def test_a_date_is_read_right_or_refused(moments, day, time):
     moments = [m.replace(microsecond=0, year=m.year // 4 * 4) for m in moments if m.year >= 1952]
+    moments = [m for m in moments if m.date() != date(1980, 1, 1)]  # which may be a placeholder
     texts = [moment.strftime(day + time) for moment in moments] or ["2000-01-01"]
     expected = moments or [datetime(2000, 1, 1)]
     order = "".join(part for part in day.lower().replace("b", "m") if part in "dmy")

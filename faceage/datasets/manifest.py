@@ -228,12 +228,16 @@ def _settle_ages(images: pd.DataFrame) -> tuple[pd.DataFrame, list[Fault]]:
     return images.assign(age=stated.mask(changes & age.notna()).fillna(age)), faults
 
 
+def bare_ids(ids: pd.Series) -> pd.Series:
+    """IDs without letter case, spaces, leading zeros or a final `.0`."""
+    return ids.str.lower().str.replace(r"^0+|\s|\.0$", "", regex=True)
+
+
 def lookalike_ids(rows: pd.DataFrame) -> list[Fault]:
-    """Subjects whose IDs differ only in letter case, spaces, leading zeros or a final `.0`."""
+    """Subjects whose IDs differ, but not as `bare_ids`."""
     ids = rows["subject"].dropna().drop_duplicates()
-    bare = ids.str.lower().str.replace(r"^0+|\s|\.0$", "", regex=True)
     return fault(
-        rows["subject"].isin(ids[bare.duplicated(keep=False)]),
+        rows["subject"].isin(ids[bare_ids(ids).duplicated(keep=False)]),
         "subject IDs differ only in case, spaces or zeros",
         outcome="They are taken to be different people.",
     )

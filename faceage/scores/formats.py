@@ -64,7 +64,7 @@ def _delimiter(line: str) -> str:
         return mark[0]
     if line.count("\t") >= 3:  # with fewer, spaces may part some of the fields
         return "\t"
-    is_one_number = NUMBER.fullmatch(line) and line.count(",") < 2
+    is_one_number = re.fullmatch(r"[+-]?(?:\d*,\d+|\d{1,3}(?:,\d{3}\.|\.\d{3},)\d+)", line)
     return "," if "," in line and not is_one_number and not re.search(r"[^,]\s", line) else ""
 
 
@@ -73,6 +73,8 @@ def _trial_or_bob_names(top: InputTable, format: ScoreFormat) -> list[str]:
     cells, width = top.cells, top.cells.shape[1]
     marks = [str(name) for name, column in cells.items() if _is_mark(column)]
     numeric = [str(n) for n, column in cells.items() if mostly_numbers(column) and n not in marks]
+    # A score has decimals if any column does.
+    numeric = [name for name in numeric if (top.scores(name) % 1 > 0).any()] or numeric
     # The mark and the score are the two columns that go together best, or else the later ones.
     trials = [
         (telling(pair_marks(cells[mark]).eq(True), top.scores(score), fewest=1), score, mark)
@@ -103,12 +105,10 @@ def _trial_or_bob_names(top: InputTable, format: ScoreFormat) -> list[str]:
 
 def _is_mark(cells: pd.Series) -> bool:
     """A column of only ones may be anything, and one of only `target` can be nothing else."""
-    if not mostly_marks(cells):
-        return False
-    return (
-        pair_marks(cells).nunique() == 2
-        or mark_words(cells.head(1)).isin([*SAME, *DIFFERENT]).all()
-    )
+    if mark_words(cells.head(1)).isin([*SAME, *DIFFERENT]).all():
+        return mostly_marks(cells)
+    marks = pair_marks(cells.dropna())
+    return marks.notna().all() and marks.nunique() == 2
 
 
 def looks_like_histogram(numbers: np.ndarray, genuine: pd.Series) -> bool:

@@ -10,9 +10,11 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
+from faceage.datasets.manifest import bare_ids
 from faceage.errors import FaceageError, require
 from faceage.scores.columns import CONVERTERS, IDS, KEYS, MARKS
 from faceage.scores.pairs import SUBJECTS
+from faceage.scores.rows import IMAGES, folders
 from faceage.tables import snake_case
 from faceage.tables.cells import DIFFERENT, PAIR_MARKS, SAME, InputTable, mark_words, pair_marks
 from faceage.tables.sheets import Sheet
@@ -88,7 +90,18 @@ def require_one_kind(table: InputTable, scores: pd.Series, kind: str) -> None:
     A column that the user has named in `data.columns` is what they say.
     """
     cells, scores = table.cells.loc[scores.dropna().index], scores.dropna()
-    understood = set(CONVERTERS) - {*IDS, *KEYS} | set(map(snake_case, table.reading.columns))
+    named = set(map(snake_case, table.reading.columns))
+    understood = set(CONVERTERS) - {*IDS, *KEYS} | named
+    for first, second in IMAGES[1:]:
+        if first in cells and second in cells and not {first, second} & named:
+            in_one_folder = folders(cells[first]) == folders(cells[second])
+            require(
+                not _surely_telling(in_one_folder, scores, TELLING),
+                f"{table.source} seems to hold both genuine and impostor pairs: its scores are "
+                "high only where both images are in one folder. Add a column that marks the "
+                f"genuine pairs. If all its rows are {kind} pairs, pass "
+                f"data.columns.{first}={table.spelling(first)}.",
+            )
     for name in cells.columns.difference(list(understood)):
         theirs, lapses = table.spelling(name), cells.get("lapse_years")
         if _marks_pairs(cells[name], scores, lapses):
@@ -96,7 +109,7 @@ def require_one_kind(table: InputTable, scores: pd.Series, kind: str) -> None:
             if mostly_marks(cells[name]):
                 mark = "impostor" if re.search(NEGATIONS, name) else "genuine"
                 fix = f"pass data.columns.{mark}={theirs}"
-        elif "subject" in cells and _surely_telling(cells[name] == cells["subject"], scores):
+        elif "subject" in cells and _surely_telling(_alike(cells[name], cells["subject"]), scores):
             cause, first = (
                 f"{theirs} looks like the pair's other subject",
                 table.spelling("subject"),
@@ -108,6 +121,26 @@ def require_one_kind(table: InputTable, scores: pd.Series, kind: str) -> None:
             f"{table.source} seems to hold both genuine and impostor pairs: {cause}. If so, {fix}. "
             f"If all its rows are {kind} pairs, pass data.columns.{name}={theirs}."
         )
+
+
+def reject_respelled(
+    table: InputTable, first: pd.Series, second: pd.Series, scores: pd.Series
+) -> None:
+    """Note pairs whose two IDs differ as 007 does from 7, if they score as genuine pairs do.
+
+    The two are categories of one list.
+    """
+    people, _ = pd.factorize(bare_ids(pd.Series(first.cat.categories, dtype="str")))
+    if people.max(initial=-1) + 1 < len(people):
+        different = first != second
+        alike = different & (people[first.cat.codes] == people[second.cat.codes])
+        if _surely_telling(alike[different], scores[different]):
+            cause = "the two subjects differ only in case, spaces or zeros, and score as one person"
+            table.reject(alike, cause, "probe_subject", "Spell each ID in one way.")
+
+
+def _alike(first: pd.Series, second: pd.Series) -> pd.Series:
+    return bare_ids(first) == bare_ids(second)
 
 
 def _renamed(names: list[str], change: dict[str, str]) -> list[str]:
@@ -146,7 +179,7 @@ def _are_subjects(top: pd.DataFrame, scores: pd.Series, subjects: Collection[str
         return len(ids.intersection(subjects)) > len(ids) / 2
     same = top["enroll_id"] == top["probe_id"]
     for mark in top.columns.intersection(MARKS):
-        return bool((pair_marks(top[mark], inverted=mark == "impostor") == same).all())
+        return bool(same[pair_marks(top[mark], inverted=mark == "impostor").eq(True)].mean() > 0.5)
     return bool(same.all()) or _surely_telling(same, scores, TELLING_BY_NAME, fewest=1)
 
 

@@ -5,7 +5,8 @@ import pandas as pd
 
 from faceage.errors import require
 from faceage.scores.columns import KNOWN
-from faceage.scores.rows import are_summaries
+from faceage.scores.kinds import TELLING_BY_NAME, telling
+from faceage.scores.rows import NAME_OR_STATISTIC, are_summaries, folders
 from faceage.tables.cells import mostly_numbers
 from faceage.tables.sheets import MOST_ROWS, FrameSheet, Sheet
 
@@ -35,6 +36,7 @@ def matrix_as_rows(sheet: Sheet) -> FrameSheet | None:
     if across.str.replace(r"\.\d+$", "", regex=True).tolist() == down.tolist():
         across = down  # pandas numbers the repeats in a header, as S1.1
     summaries = [label for edge in (down, across) for label in edge[are_summaries(edge)]]
+    summaries += [label for label in set(down) ^ set(across) if label.lower() in NAME_OR_STATISTIC]
     require(
         not summaries,
         f"In {sheet.source}, {''.join(summaries[:1])!r} sums up the others. Delete it.",
@@ -66,12 +68,14 @@ def matrix_as_rows(sheet: Sheet) -> FrameSheet | None:
         )
         pairs[f"{name}_subject"] = _subjects(labels).array.take(chosen)
         pairs[f"{name}_key"] = keys.array.take(chosen)
-    require(
-        len(set(pairs["probe_subject"] == pairs["enroll_subject"])) == 2,
-        f"{sheet.source} is a matrix whose IDs are all alike or all different, so no pair is known "
-        "to be genuine. Put each image's subject on its edges, or a path such as SUBJECT/1.jpg.",
-    )
     frame = pd.DataFrame(pairs, index[wanted.ravel()])
+    same = frame["probe_subject"] == frame["enroll_subject"]
+    require(
+        telling(same, frame["score"], fewest=1) > TELLING_BY_NAME,
+        f"{sheet.source} is a matrix in which no pair is known to be genuine: no cells have equal "
+        "IDs and scores that stand out. Put each image's subject on its edges, or a path such as "
+        "SUBJECT/1.jpg.",
+    )
     return FrameSheet(frame, sheet.source, KNOWN, sheet.reading, numbered=True)
 
 
@@ -84,8 +88,8 @@ def _is_matrix(corner: str, across: pd.Series, down: pd.Series, cells: pd.Series
 
 def _subjects(labels: pd.Series) -> pd.Series:
     """The folder of each path, if all the labels are paths."""
-    folders = labels.str.extract(r"([^/\\]+)[/\\][^/\\]+$", expand=False)
-    return folders if folders.notna().all() else labels
+    names = folders(labels)
+    return names if names.notna().all() else labels
 
 
 def _compared_once(scores: np.ndarray, *, has_repeats: bool) -> np.ndarray:

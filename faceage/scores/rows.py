@@ -9,9 +9,9 @@ from faceage.scores.columns import CONVERTERS, DATES, NUMBERS
 from faceage.tables.cells import BLANK, InputTable
 
 # Labels of a row that sums up others. The first kind may stand many times, as subtotals do.
-TOTAL = r"(?:.*\s)?(?:(?:sub ?)?totals?|average|avg|mean|median|gesamt\w*|summe|mittelwert|moyenne)"
-STATISTIC = r"(?:.*\s)?(?:sum|count)|variance|minimum|maximum|all|overall|sd|\d\d%"
-STATISTIC += r"|st(?:d|andard)?\.? ?(?:dev\w*|err\w*)|std"
+TOTAL = r"(?:(?:.*\s)?(?:sub ?)?totals?|average|avg|mean|median|gesamt\w*|summe|mittelwert|moyenne)"
+STATISTIC = r"(?:.*\s)?(?:sum|count|average|mean)|variance|minimum|maximum|all(?: \w+s)?|overall"
+STATISTIC += r"|summary|sd|std|st(?:d|andard)?\.? ?(?:dev\w*|err\w*)|\d\d%"
 AFTER_LABEL = r"(?: scores?| ?\(.*\))?[.:]?"
 NAME_OR_STATISTIC = ["min", "max", "n", "se", "var"]
 RUN = 10  # rows that follow one another twice by no chance
@@ -92,10 +92,15 @@ def _names_images(rows: pd.DataFrame) -> bool:
     )
 
 
+def folders(paths: pd.Series) -> pd.Series:
+    """The name of the folder that holds each path, where it has one."""
+    return paths.str.extract(r"([^/\\]+)[/\\][^/\\]+$", expand=False)
+
+
 def same_images(rows: pd.DataFrame) -> pd.Series:
     """The rows that name one image on both sides, with scores that are higher for more alike.
 
-    Equal keys may also be two images that are numbered alike. So their scores must stand out.
+    Equal names may also be two images that are numbered alike. So their scores must stand out.
     """
     for enrolled, probe in IMAGES:
         if enrolled in rows and probe in rows:
@@ -103,7 +108,9 @@ def same_images(rows: pd.DataFrame) -> pd.Series:
             own, others = rows["score"][same], rows["score"][~same]
             are_numbers = rows[probe][same].str.isdigit().all()
             lead = own.median() - others.quantile(0.95)
-            if same.any() and (probe != "probe_key" or lead > 0 or (lead == 0 and not are_numbers)):
+            if same.any() and (
+                probe == "probe_sha256" or lead > 0 or (lead == 0 and not are_numbers)
+            ):
                 return same
     return pd.Series(False, rows.index)
 
@@ -117,7 +124,8 @@ def self_comparisons(rows: pd.DataFrame) -> pd.Series:
         abs(scores.max()), scores.max() - scores.min()
     )
     no_lapse = rows["lapse_years"] == 0
-    return no_lapse & (no_lapse.equals(at_top) and 1 < no_lapse.sum() < len(rows))
+    is_no_chance = no_lapse.sum() > 1 or (scores.max() % 1 == 0 and (scores % 1 > 0).any())
+    return no_lapse & (no_lapse.equals(at_top) and is_no_chance and not no_lapse.all())
 
 
 def with_time(rows: pd.DataFrame, table: InputTable) -> pd.DataFrame:

@@ -187,7 +187,8 @@ class ScoreSheet:
             f"{table.source} has no column named subject. Its columns are: "
             f"{', '.join(map(repr, self.header[:40]))}. If every row is a genuine pair, pass "
             "data.columns.subject=NAME. If it holds impostor pairs too, name both of a pair's "
-            "subjects, with data.columns.enroll_subject=NAME data.columns.probe_subject=NAME.",
+            "subjects, with data.columns.enroll_subject=NAME data.columns.probe_subject=NAME. "
+            "Or name the column that marks the genuine pairs, as in data.columns.genuine=NAME.",
         )
         table.need("subject")
         rows.reject_summaries(table)
@@ -269,6 +270,7 @@ class ScoreSheet:
             first, second = first.cat.set_categories(names), second.cat.set_categories(names)
             missing = first.isna() | second.isna()
             table.reject(missing, "a subject is missing")
+            kinds.reject_respelled(table, first, second, chunk["score"])
             if marked is not None:
                 fix = f"To go by the subjects, pass data.columns.unused={table.spelling(named)}."
                 wrong = (marked != (first == second)) & ~missing

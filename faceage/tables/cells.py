@@ -26,6 +26,7 @@ UNKNOWN = {"n/a", "#n/a", "nan", "null", "\\n", "unknown", "-", "?", ""}  # not 
 # What stands where there is nobody: a spreadsheet's error in any language, or a placeholder.
 NOBODY = r"#[a-z/0¡¿ ]+[!?]|#n/?[adv]|#n/[a-z]|err:\d+|[-?.*#_]+|n[./]a\.?|\\n|<na>"
 NOBODY += r"|\(?(?:blank|empty)\)?|nan|null|none|unk|unknown|missing|tbd|undefined"
+NOBODY += "|unidentified|not available|-1"
 NUMBER = re.compile(r"[+-]?(?:nan|inf|[.,]?\d[\d.,]*(?:e[+-]?\d+)?)", re.IGNORECASE)
 BLANK = [*UNKNOWN, "na", "none", "nat", "-nan", "<na>", "."]  # in place of a number or a date
 # How a pair is marked as of one person or of two. The first two lists could mark anything.

@@ -1,5 +1,6 @@
 """Score files as the field writes them give the right comparisons, or a stop whose advice works."""
 
+import gzip
 import re
 import runpy
 
@@ -13,7 +14,8 @@ from scipy import stats
 
 import faceage
 from faceage.scores.codes import likely_codes
-from faceage.scores.supplied import read_scores
+from faceage.scores.supplied import ScoreSheet, read_scores
+from faceage.tables import sheets
 from tests import simulated, worlds
 
 
@@ -396,3 +398,128 @@ def test_check_shows_how_each_column_was_understood(faceage_command, tmp_path):
     assert code == 1 and re.search("is not a number(.|\\n)*Site +score +the match score", output)
     output = faceage_command("check", "data.path=export.csv", "data.columns.score=Similarity")[1]
     assert "as scores=export.csv." in output
+
+
+def spoiled_exports():
+    table = mixed_table()
+    same, numbers = table["same"], [table[side].str[1:].astype(int) for side in ("first", "second")]
+    plain = pd.DataFrame({"subject": numbers[0], "score": table["score"]})
+    words = np.where(same, "genuine", np.where(table.index % 2, "impostor", "morph"))
+    paths = {"enroll_path": table["first"] + "/a.jpg", "probe_path": table["second"] + "/b.jpg"}
+    padded = numbers[1].map("{:03d}".format)
+    return {
+        "gallery": (plain.assign(gallery=numbers[1]), "other subject"),
+        "outsiders": (plain.assign(candidate=numbers[1] + 1000 * ~same), "other subject"),
+        "padded": (plain.assign(candidate=padded), "other subject"),
+        "three kinds": (plain.assign(kind=words), "seems to say which pairs"),
+        "a third mark": (plain.assign(label=words), "label is not 1 or 0"),
+        "folders": (plain.assign(**paths), "both images are in one folder"),
+        "respelled": (
+            plain.assign(probe_subject=padded.where(numbers[0] < 9, numbers[1].astype(str))),
+            "differ only in case",
+        ),
+        "a wrong mark": (
+            pd.DataFrame(
+                {
+                    "id1": numbers[0],
+                    "id2": numbers[1],
+                    "label": same | (table.index == 200),
+                    "score": table["score"],
+                }
+            ),
+            "mark contradicts",
+        ),
+    }
+
+
+@pytest.mark.parametrize("case", spoiled_exports())
+def test_a_mixed_table_is_never_misread_in_silence(case):
+    table, cause = spoiled_exports()[case]
+    assert cause in stop(table)
+
+
+def test_a_covariate_named_label_is_asked_about():
+    table = genuine_table().assign(label=lambda rows: rows.index % 2)
+    assert len(read(table, **advised(stop(table), 1)).attempts) == len(table)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "{a} {row} {word} {score}",
+        "{number} {a} {row} {score}",
+        "{score}\t{number}\tmy {a}\tmy {row}",
+    ],
+)
+def test_a_trial_lists_numbered_images_and_failures_are_not_its_scores(line, tmp_path):
+    table = mixed_table().sort_index()
+    rows = table.assign(a=table["first"].str[1:], row=table.index, number=table["same"] * 1)
+    rows = rows.assign(
+        word=np.where(table["same"], "target", "nontarget"),
+        score=table["score"].astype(str).mask(table.index == 50, "NA"),
+    )
+    (tmp_path / "trials").write_text(
+        "# scores\n" + "\n".join(map(line.format_map, rows.to_dict("records")))
+    )
+    found = read(tmp_path / "trials")
+    assert (found.attempts["score"].count(), len(found.attempts), found.impostors.pairs) == (
+        119,
+        120,
+        240,
+    )
+    assert found.attempts["subject"].nunique() == 30
+
+
+@pytest.mark.parametrize(
+    ("strays", "cause"),
+    [
+        ({"enroll_path": "a", "probe_path": "a"}, "an image is compared with itself"),
+        ({"enroll_path": "Total"}, "the row sums up"),
+        ({"match": 1}, "seems to say which pairs"),
+    ],
+)
+def test_an_impostor_file_is_checked_too(strays, cause):
+    impostors = pd.DataFrame(
+        {"enroll_path": "a", "probe_path": "b", "match": 0, "score": np.linspace(0, 0.3, 200)}
+    )
+    added = impostors.head(8).assign(score=np.linspace(0.6, 0.9, 8), **strays)
+    assert cause in stop(genuine_table(), pd.concat([impostors, added]))
+
+
+def test_saturated_scores_are_neither_repeats_nor_self_comparisons():
+    rng = np.random.default_rng(0)
+    score = np.where(rng.random(120) < 0.95, 100, rng.integers(90, 100, 120))
+    for lapse in (0, np.repeat([0, 3, 6], 40)):
+        found = read(
+            pd.DataFrame({"subject": np.tile(range(40), 3), "lapse_years": lapse, "score": score})
+        )
+        assert (len(found.attempts), found.cautions) == (120, [])
+
+
+@pytest.mark.parametrize(
+    "oddity",
+    [
+        "",
+        "\n",
+        "P1,P2\n",
+        '"P1","P2",0.25\n',
+        'P1, "P2",0.25\n',
+        'P1,"P\n2",0.25\n',
+        "P1,P2,n/a\n",
+        " P1 ,P1,0.5\n",
+    ],
+)
+@pytest.mark.parametrize("suffix", ["csv", "gz"])
+def test_quick_blocks_give_what_the_general_reader_does(oddity, suffix, tmp_path, monkeypatch):
+    lines = mixed_table().drop(columns="same").to_csv(index=False).splitlines(True)
+    text = "".join(
+        ["A title\n", "subject_a,subject_b,score\n", *lines[1:200], oddity, *lines[200:]]
+    )
+    file = tmp_path / f"scores.{suffix}"
+    file.write_bytes(gzip.compress(text.encode()) if suffix == "gz" else text.encode())
+    monkeypatch.setattr(sheets, "BYTES_AT_ONCE", 4000)
+    quick = pd.concat(ScoreSheet(file).chunks())
+    monkeypatch.setattr(sheets.TextSheet, "_regular_chunks", lambda *_: [])
+    pd.testing.assert_frame_equal(
+        quick.astype(str), pd.concat(ScoreSheet(file).chunks()).astype(str)
+    )
