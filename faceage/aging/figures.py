@@ -21,15 +21,8 @@ if TYPE_CHECKING:
     from faceage.aging.result import Study
 
 MOST_DOTS, MOST_BARS = 4000, 60
-HEAT = [
-    "#7db8dc",
-    "#b3d5ea",
-    "#e1eef6",
-    "#fde3bb",
-    "#f9b86b",
-    "#e98632",
-    "#c25a12",
-]  # 3 are allowed
+# Three blues for shares under the limit, and four oranges for those over it.
+HEAT = ["#7db8dc", "#b3d5ea", "#e1eef6", "#fde3bb", "#f9b86b", "#e98632", "#c25a12"]
 
 
 def rejections(study: "Study", panels: list[Axes]) -> None:
@@ -61,10 +54,8 @@ def age_by_lapse(study: "Study", bands: pd.DataFrame, panels: list[Axes]) -> Non
     over = limit * (1 / limit) ** np.array([1 / 4, 2 / 4, 3 / 4])
     steps = [0, limit / 5, limit / 2, limit, *(float(f"{share:.1g}") for share in over), 1]
     steps = sorted({*steps[:4], *(share for share in steps if share > limit)})
-    colors, scale = (
-        ListedColormap(HEAT[: len(steps) - 1]),
-        BoundaryNorm(steps, len(steps) - 1, clip=True),
-    )
+    colors = ListedColormap(HEAT[: len(steps) - 1])
+    scale = BoundaryNorm(steps, len(steps) - 1, clip=True)
     for row, (_, band) in enumerate(bands.iterrows()):
         curve = same_group(study.curves, band)
         edges = np.linspace(

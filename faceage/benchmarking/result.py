@@ -12,6 +12,7 @@ from faceage.benchmarking.lists import SUBJECTS
 from faceage.benchmarking.pairs import NAMING, failures
 from faceage.datasets.dataset import Status
 from faceage.errors import Caution, require
+from faceage.faces.turns import turned
 from faceage.matchers.contract import Card
 from faceage.page.blocks import Page
 from faceage.page.numbers import plural
@@ -97,6 +98,8 @@ class Benchmark(Result):
             cautions.append(Caution("failed_pairs", text))
         if text := failures(self.images):
             cautions.append(Caution("failed_images", text))
+        turns = self.images.reindex(columns=["face_turn"])["face_turn"].fillna(0).to_numpy()
+        cautions += [fault.counted() for fault in turned(turns, self.images.index)]
         if trained_on := self.pairs["trained_on"].sum():
             text = (
                 f"Left out: {plural(trained_on, 'pair')} with a subject that the matcher was "

@@ -52,10 +52,8 @@ class Differences(NamedTuple):
                 periods += [{"run": name, **row} for row in group.period_rows()]
                 horizons += [{"run": name, **row} for row in group.horizon_rows()]
             for base, run in pairs:
-                labels, are_one = (
-                    by_run[run].group.labels.values(),
-                    _are_one(by_run[run], by_run[base]),
-                )
+                labels = by_run[run].group.labels.values()
+                are_one = _are_one(by_run[run], by_run[base])
                 for figure, own in measured[run].items():
                     difference = NONE if are_one else Difference.of(own, measured[base][figure])
                     rows.append((run, base, *figure, *labels, *difference))
@@ -123,10 +121,8 @@ def _fnmrs(rows: pd.DataFrame, point: OperatingPoint, resamples: Resamples) -> n
     """Each replicate counts its own subjects at its own threshold."""
     scores, subjects = rows["score"].to_numpy(), rows["subject"]
     thresholds = np.broadcast_to(point.resampled, len(resamples.weights))
-    lowest, highest = (
-        thresholds.min(initial=point.threshold),
-        thresholds.max(initial=point.threshold),
-    )
+    lowest = thresholds.min(initial=point.threshold)
+    highest = thresholds.max(initial=point.threshold)
     counted = np.column_stack([scores < lowest, np.ones(len(rows))])
     always_rejected, trials = resamples.totals(subjects, counted).T
     close = (scores >= lowest) & (scores < highest)

@@ -245,10 +245,8 @@ def _differences(comparison: "Comparison") -> Iterator[Block]:
     yield Text(text)
 
     def difference(row: pd.Series) -> str:
-        (value, low, high), write = (
-            Estimate.from_row(row, "difference"),
-            DIFFERENCES[row["figure"]][1],
-        )
+        (value, low, high) = Estimate.from_row(row, "difference")
+        write = DIFFERENCES[row["figure"]][1]
         if np.isnan(value) and np.isfinite(low):  # a period is known only by a bound
             return f"at least {write(low)}"
         if np.isnan(value) and np.isfinite(high):
@@ -266,10 +264,8 @@ def _differences(comparison: "Comparison") -> Iterator[Block]:
     figure = {"Figure": lambda row: DIFFERENCES[row["figure"]][0].format(**row)}
     tests = {"Difference": difference, "p": p}
     rows = rows[(rows["run"] == anchor) | (rows["baseline"] == anchor)]
-    binned, grouped = (
-        rows["figure"] == "fnmr_by_lapse",
-        rows["by"].notna() & (rows["by"] != LIFE_STAGE),
-    )
+    binned = rows["figure"] == "fnmr_by_lapse"
+    grouped = rows["by"].notna() & (rows["by"] != LIFE_STAGE)
     caption = "Differences, with paired 95% intervals."
     cells = pair | ({"Group": _group} if (rows["by"] == LIFE_STAGE).any() else {}) | figure | tests
     yield from table("differences", caption, rows[~binned & ~grouped], cells)

@@ -111,7 +111,7 @@ def acquire(
     if has_face.any():
         status[has_face & ~matcher.usable(templates)] = Status.NO_TEMPLATE
     images = images.assign(status=status, quality=quality.values(images, faces, measured))
-    faults = (*dataset.faults, *turned(faces, images.index))
+    faults = (*dataset.faults, *turned(faces["turn"], images.index))
     if not dataset.prescribed:
         images["status"], copies = mark_copies(images, images["status"], content)
         faults = (*copies, *faults)

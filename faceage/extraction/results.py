@@ -1,5 +1,6 @@
 """The results of `embed` and `train`."""
 
+import shlex
 import shutil
 from collections import Counter
 from dataclasses import dataclass, field, replace
@@ -170,11 +171,12 @@ class Trained(Result):
         return pd.read_csv(file) if file.exists() else None
 
     def summary(self) -> list[str]:
+        folder = shlex.quote(str(self.folder))
         if matcher := self.matcher:
-            card, use = matcher.card(), f"matcher={matcher.kind} matcher.weights={self.folder}"
+            card, use = matcher.card(), f"matcher={matcher.kind} matcher.weights={folder}"
             lines = [f"Trained {card.name} on {card.training_set}. Use it with {use}"]
         else:
-            lines = [f"Trained the quality measure. Use it with quality.weights={self.folder}"]
+            lines = [f"Trained the quality measure. Use it with quality.weights={folder}"]
         if self.validation is not None and self.best and self.last:
             lines.append(
                 f"On the {self.validation_subjects} of them held out for validation, the best "

@@ -59,8 +59,8 @@ class Turned(Fault):
         return Caution("turned_images", super().counted(noun).text)
 
 
-def turned(faces: np.ndarray, rows: pd.Index) -> list[Fault]:
-    """A list with the fault of the rows whose `FACE` record has a turn, or an empty list."""
+def turned(turns: np.ndarray, rows: pd.Index) -> list[Fault]:
+    """A list with the fault of the rows that have a turn, or an empty list."""
     cause = "the face lay on its side or upside down"
     outcome = "They were turned upright, which faces.turn=false prevents."
-    return [Turned(cause, rows[faces["turn"] != 0], outcome=outcome)] if faces["turn"].any() else []
+    return [Turned(cause, rows[turns != 0], outcome=outcome)] if turns.any() else []

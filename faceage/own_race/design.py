@@ -13,6 +13,7 @@ from faceage.errors import require
 from faceage.extraction.extractor import Extractor
 from faceage.faces.crop import Crop
 from faceage.faces.decode import stop_if_most_fail
+from faceage.faces.turns import turned
 from faceage.matchers.orb import Routing, chosen_groups, subject_groups
 from faceage.matchers.pca import Pixels
 from faceage.settings import settings
@@ -88,10 +89,15 @@ class OrbDesign:
 def find_faces(extractor: Extractor) -> tuple[pd.Series, list[Fault]]:
     """Each image's status, and the data set's faults with its copies among them."""
     dataset = extractor.dataset
-    status = pd.Series(extractor.run().faces["status"], dataset.images.index)
+    faces = extractor.run().faces
+    status = pd.Series(faces["status"], dataset.images.index)
     stop_if_most_fail(Counter(status))
     status, copies = mark_copies(dataset.images, status, extractor.images["digest"])
-    return with_statuses(status, dataset.faults), [*copies, *dataset.faults]
+    return with_statuses(status, dataset.faults), [
+        *copies,
+        *dataset.faults,
+        *turned(faces["turn"], status.index),
+    ]
 
 
 def select(images: pd.DataFrame, design: OrbDesign, failed: pd.Series | None = None) -> Selection:

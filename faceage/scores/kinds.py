@@ -110,10 +110,8 @@ def require_one_kind(table: InputTable, scores: pd.Series, kind: str) -> None:
                 mark = "impostor" if re.search(NEGATIONS, name) else "genuine"
                 fix = f"pass data.columns.{mark}={theirs}"
         elif "subject" in cells and _surely_telling(_alike(cells[name], cells["subject"]), scores):
-            cause, first = (
-                f"{theirs} looks like the pair's other subject",
-                table.spelling("subject"),
-            )
+            cause = f"{theirs} looks like the pair's other subject"
+            first = table.spelling("subject")
             fix = f"pass data.columns.enroll_subject={first} data.columns.probe_subject={theirs}"
         else:
             continue

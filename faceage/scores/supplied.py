@@ -70,10 +70,8 @@ def read_scores(
 
     With no `impostors`, those among the `scores` are used, if any.
     """
-    sign, given = (
-        -1 if distance else 1,
-        np.ravel([] if failure_score is None else failure_score).tolist(),
-    )
+    sign = -1 if distance else 1
+    given = np.ravel([] if failure_score is None else failure_score).tolist()
     source = ScoreSheet(scores, format, reading)
     require(
         impostors is None or source.has_header or not source.is_labeled or format == "bob",
@@ -275,10 +273,8 @@ class ScoreSheet:
                 fix = f"To go by the subjects, pass data.columns.unused={table.spelling(named)}."
                 wrong = (marked != (first == second)) & ~missing
                 table.reject(wrong, "the mark contradicts the two subjects", named, fix)
-            chunk, marked = (
-                chunk.assign(enroll_subject=first, probe_subject=second),
-                first == second,
-            )
+            chunk = chunk.assign(enroll_subject=first, probe_subject=second)
+            marked = first == second
         chunk = chunk.drop(columns=MARKS, errors="ignore")
         return chunk if marked is None else chunk.assign(genuine=marked)
 

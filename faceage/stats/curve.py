@@ -57,10 +57,8 @@ class Support(NamedTuple):
     @classmethod
     def of(cls, decisions: Decisions) -> "Support":
         """Those that a twentieth of the subjects reach from either side: from 3 to 10 people."""
-        earliest, latest = (
-            np.full(len(decisions.drift), np.inf),
-            np.full(len(decisions.drift), -1.0),
-        )
+        earliest = np.full(len(decisions.drift), np.inf)
+        latest = np.full(len(decisions.drift), -1.0)
         np.minimum.at(earliest, decisions.subject, decisions.lapse)
         np.maximum.at(latest, decisions.subject, decisions.lapse)
         subjects = decisions.subjects
@@ -100,10 +98,8 @@ class Spline:
 
     def __call__(self, lapses: np.ndarray) -> np.ndarray:
         """The basis at each lapse, along a new last axis."""
-        time, knots = (
-            np.log1p(lapses / self.scale)[..., None],
-            (self.edges[1:] + self.edges[:-1]) / 2,
-        )
+        time = np.log1p(lapses / self.scale)[..., None]
+        knots = (self.edges[1:] + self.edges[:-1]) / 2
         offset = time - self.center
         outward = (np.sign(knots - self.center) * (time - knots)).clip(0)
         bends = self.roughness * np.sqrt(np.diff(self.edges)) * outward**2 / 2

@@ -60,10 +60,8 @@ class Difference(NamedTuple):
 
         a, b = first.estimate, second.estimate
         gap = a.value - b.value
-        down, up = (
-            joined(a.value - a.low, b.high - b.value),
-            joined(a.high - a.value, b.value - b.low),
-        )
+        down = joined(a.value - a.low, b.high - b.value)
+        up = joined(a.high - a.value, b.value - b.low)
         toward_zero = down if gap > 0 else up
         p = 2 * ndtr(-Z * abs(gap) / max(toward_zero, 1e-300))
         shown = np.nan if first.is_bound or second.is_bound else gap

@@ -224,12 +224,10 @@ class TextSheet(Sheet):
 
     def without_header(self, names: list[str], delimiter: str) -> None:
         """Read every line as data with these columns, split at this mark or else at spaces."""
-        self.header, self.names, self._title_lines, self._header_rows = (
-            names,
-            names,
-            self._comments,
-            0,
-        )
+        self.header = names
+        self.names = names
+        self._title_lines = self._comments
+        self._header_rows = 0
         self.delimiter = delimiter
 
     def _open(self) -> list[str]:

@@ -42,7 +42,8 @@ def undescribed(keys):
 def test_each_command_describes_every_key_and_has_the_defaults_of_its_function(command):
     assert not undescribed(keys_of(command, []))
     parameters = inspect.signature(getattr(faceage, command)).parameters
-    for key, value in built(command, []).items():
+    # Given scores=, check takes no data set, which is how its function stands by default.
+    for key, value in built(command, ["~data"] if command == "check" else []).items():
         if parameters[key].default is not inspect.Parameter.empty:
             assert value == parameters[key].default, key
 

@@ -11,9 +11,11 @@ import faceage
 from faceage.aging.photographs import PORTRAIT
 from faceage.datasets.dataset import EYES
 from faceage.extraction.acquisition import BOX, LANDMARKS
+from faceage.extraction.extractor import Extractor
 from faceage.faces.crop import Crop, Surround
 from faceage.faces.decode import decode
 from faceage.faces.detect import Detector
+from faceage.own_race.design import find_faces
 from faceage.quality.measures import geometric_quality
 from scripts.turned_photographs import in_every_turn
 
@@ -151,3 +153,27 @@ def test_fgnets_adults_are_righted(real_data, real_weights):
     assert len(scans) >= 30
     assert scans["face_turn"].tolist() == scans["lying"].tolist()
     assert scans["cosine"].min() > 0.9
+
+
+class Green(faceage.ImageMatcher, faceage.VectorMatcher):
+    crop = Crop(16, 16, "eyes")
+
+    def extractor(self, device):
+        return lambda crops: crops[..., 1].reshape(len(crops), -1) - 128.0
+
+
+def test_a_benchmark_and_the_own_race_pool_say_what_they_turned(
+    few_photos, undrawn, cache, tmp_path
+):
+    rows = pd.read_csv(few_photos)
+    file = few_photos.parent / rows["path"][0]
+    Image.open(file).rotate(90, expand=True).save(file, quality=95)
+    _, faults = find_faces(Extractor(faceage.Manifest(few_photos).load(cache), cache))
+    assert [fault.counted().code for fault in faults] == ["turned_images"]
+
+    pairs = rows.merge(rows, how="cross", suffixes=("_a", "_b")).query("path_a < path_b")
+    pairs = pairs[["path_a", "path_b"]].assign(same=pairs["subject_a"] == pairs["subject_b"])
+    run = faceage.benchmark(
+        pairs, Green(), images=few_photos.parent, cache=cache.root, out=tmp_path / "run"
+    )
+    assert "turned_images" in run.results["caution_codes"]
