@@ -48,6 +48,7 @@ from .matchers.dlib import Dlib as Dlib
 from .matchers.eigenfaces import Eigenfaces as Eigenfaces
 from .matchers.embeddings import Embeddings as Embeddings
 from .matchers.facenet import FaceNet as FaceNet
+from .matchers.mobilefacenet import MobileFaceNet as MobileFaceNet
 from .matchers.onnx import ArcFace as ArcFace
 from .matchers.onnx import AuraFace as AuraFace
 from .matchers.onnx import Onnx as Onnx

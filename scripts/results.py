@@ -1,7 +1,7 @@
 """Run the commands of docs/results.md, print its tables, and copy its figures.
 
-Run it in a folder that holds FGNET, lfw_groups, agedb_genuine.csv, casia.pt and dlib-models.
-Finished runs are kept, so remove runs/results to measure afresh.
+Run it in a folder that holds FGNET, lfw_groups, agedb_genuine.csv, casia.pt, mbf.espdl and
+dlib-models. Finished runs are kept, so remove runs/results to measure afresh.
 """
 
 import argparse
@@ -29,12 +29,14 @@ STEPS = {
     "matchers.facenet.weights=casia.pt matchers.dlib.weights=dlib-models "
     f"matchers.orb.weights={OUT.as_posix()}/orb-lfw",
     **{name: f"evaluate {FGNET} matcher.weights=casia.pt protocol={name}" for name in PROTOCOLS},
+    "mobilefacenet": f"evaluate {FGNET} matcher=mobilefacenet matcher.weights=mbf.espdl",
     "agedb": "analyze scores=agedb_genuine.csv",
     "orb": f"orb {LFW} orb.groups=[Black,White]",
 }
 COMMANDS = {name: f"{words} out={OUT.as_posix()}/{name}" for name, words in STEPS.items()}
 FIGURES = {
     "results-fgnet.png": "adults/figures/rejections.png",
+    "results-mobilefacenet.png": "mobilefacenet/figures/rejections.png",
     "results-matchers.png": "matchers/comparison/figures/rejections.png",
 }
 
@@ -116,6 +118,9 @@ def main() -> None:
     matchers = {str(name): Run(OUT / "matchers" / folder) for name, folder in jobs.items()}
     comparison = Run(OUT / "matchers/comparison")
     protocols = {name: Run(OUT / name) for name in PROTOCOLS}
+    modern = {"mobilefacenet": Run(OUT / "mobilefacenet"), "facenet": protocols["adults"]}
+    show("`matcher=`", figures(modern, RATES))
+    show("Lapse, years", by_lapse(modern["mobilefacenet"]))
     show("`protocol=`", figures(protocols, DETAILS).T)
     show("Lapse, years", by_lapse(protocols["adults"]))
     show("`matcher=`", figures(matchers, RATES))

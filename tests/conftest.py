@@ -62,7 +62,7 @@ def from_environment(name):
 
 @pytest.fixture(scope="session")
 def real_data():
-    """The folder with FGNET/, lfw_groups/, orl/, scores/ and names/."""
+    """The folder with FGNET/, lfw_groups/, orl/, scores/, names/ and weights/."""
     return from_environment("FACEAGE_TEST_DATA")
 
 

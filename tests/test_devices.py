@@ -128,8 +128,10 @@ def test_facenet_does_without_each_private_call(facenet, monkeypatch, cache, own
     file, crops, expected = facenet
     monkeypatch.setattr(owner, name, broken, raising=False)
     precision = "auto" if "bf16" in name else "float32"
-    extract = faceage.FaceNet(file, precision).prepared(cache, "cpu").extractor("cpu")
-    np.testing.assert_allclose(extract(crops), expected, atol=2e-4)
+    matcher = faceage.FaceNet(file, precision)
+    if precision == "auto":
+        matcher = matcher.with_precision(cache, "cpu", crops)
+    np.testing.assert_allclose(matcher.extractor("cpu")(crops), expected, atol=2e-4)
 
 
 @pytest.mark.skipif(torch.backends.cpu.get_cpu_capability()[:3] != "AVX", reason="it needs AVX2")

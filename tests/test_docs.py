@@ -27,6 +27,8 @@ ELSEWHERE = {
     "demo": "tests/test_install.py::test_the_demo_runs_from_the_wheel",
     "matcher=onnx": "tests/matchers/test_onnx.py::test_exported_facenet_gives_the_same_scores",
     "experiment=finetune_facenet": "scripts/finetune_fgnet.py",
+    "experiment=finetune_mobilefacenet": "tests/matchers/test_cnn.py"
+    "::test_mobilefacenet_is_fine_tuned_from_espressifs_file",
     "experiment=search_cnn": "tests/cli/test_sweep.py"
     "::test_optuna_searches_on_the_validation_figure",
     "launcher=ray": "tests/cli/test_sweep.py::test_a_launcher_gives_the_serial_numbers",
@@ -41,6 +43,7 @@ NOWHERE = {
     "matcher=adaface": "It downloads weights; tests/matchers/test_adaface.py mocks the hub.",
 }
 
+ESPDL = "weights/human_face_feat_mbf_s8_v1.espdl"
 SMALL_ORB = "matchers.orb.components=3 matchers.orb.router={exemplars:5,components:3}"
 QUICK = {  # what is added to a command that has these words
     "evaluate": "analysis.bootstrap=0",
@@ -184,6 +187,9 @@ def run(faceage_command, stand_ins, cache, monkeypatch, request):
             if not (find_spec("dlib") and (models := find_spec("face_recognition_models"))):
                 pytest.skip("dlib or its models are not installed")
             link("dlib-models", Path(models.origin).parent / "models")
+        if command.has("matcher=mobilefacenet"):
+            link("mbf.espdl", request.getfixturevalue("real_data") / ESPDL)
+            words.append("matcher.weights=mbf.espdl")
         if name in ("evaluate", "benchmark") and not any(w.startswith("matcher=") for w in words):
             link("casia.pt", request.getfixturevalue("real_weights"))
             words.append("matcher.weights=casia.pt")

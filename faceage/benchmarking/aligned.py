@@ -9,7 +9,7 @@ from PIL import Image
 
 from faceage.datasets.dataset import EYES, Dataset
 from faceage.errors import require
-from faceage.faces.crop import TEMPLATES
+from faceage.faces.crop import Crop
 
 SIZES = {(112, 112), (96, 112)}  # of InsightFace's crops. The narrow one is the other's middle.
 
@@ -32,7 +32,8 @@ def with_template_eyes(dataset: Dataset) -> Dataset:
             f"aligned=true is for crops on ArcFace's template, and {dataset.images['path'][row]} "
             f"is {width} x {height} pixels. Pass aligned=false to have the faces detected.",
         )
-        eyes[row] = np.ravel(TEMPLATES["five_points"][:2] * height + [(width - height) / 2, 0])
+        in_square = Crop(height, height, "five_points").landmarks()[:2]
+        eyes[row] = np.ravel(in_square + np.array([(width - height) / 2, 0]))
     columns = pd.DataFrame.from_dict(eyes, "index", columns=EYES)
     return replace(dataset, images=dataset.images.join(columns.astype(float)))
 

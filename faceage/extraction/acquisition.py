@@ -17,6 +17,7 @@ from faceage.faces.decode import face_record, stop_if_most_fail
 from faceage.faces.turns import turned
 from faceage.matchers.contract import ImageMatcher, Matcher
 from faceage.matchers.embeddings import Embeddings
+from faceage.matchers.network import NetworkMatcher
 from faceage.matchers.trainable import TrainableMatcher
 from faceage.quality.measures import Quality
 from faceage.settings import checked
@@ -148,6 +149,9 @@ def _prepared(
         training = in_training_share(images, share, seed)
         matcher = fit_once(matcher, extractor, training, seed)
     matcher = matcher.prepared(extractor.cache, extractor.device)
+    if isinstance(matcher, NetworkMatcher) and matcher.precision == "auto":
+        crops = extractor.trial_crops(matcher.crop)
+        matcher = matcher.with_precision(extractor.cache, extractor.device, crops)
     if isinstance(matcher, TrainableMatcher):
         training |= matcher.has_seen(images, extractor.dataset.population, training_ids)
     return matcher, training

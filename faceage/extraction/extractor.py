@@ -172,6 +172,13 @@ class Extractor:
         for batch in DecodedBatches(batches, self.loader.threads):
             yield from ((p, distinct[key][1]) for key, p in batch.items() if isinstance(p, Photo))
 
+    def trial_crops(self, crop: Crop) -> np.ndarray:
+        """The crops of the images in a run's first batch, which are the same in any row order."""
+        keys = pd.Series([file.key for file in self._files()], self.images.index)
+        present = keys[~keys.isin(ABSENT)].drop_duplicates().sort_values()
+        rows = present.index[: self.loader.batch_on(self.device)]
+        return np.array([crop.cut(photo, face) for photo, face in self.photos(rows)])
+
     # The cache keys. Each lists all that its entry depends on, besides the code and the libraries,
     # which `Cache.entry` adds. Within the first two, an image's row is under `ImageFile.key`.
 

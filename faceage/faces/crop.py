@@ -23,6 +23,7 @@ TEMPLATES = {
     "eyes": np.array([[0.30, 40 / 110], [0.70, 40 / 110]]),
     "five_points": np.array(_ARCFACE) / 112,
 }
+BLACK = 0  # what InsightFace pads a five-point crop with, and so what its networks have seen
 BOX_AROUND_EYES = np.array([-1.07, -1.09, 1.07, 1.69])  # the detector's usual box, in eye distances
 
 
@@ -56,15 +57,21 @@ class Crop:
             "crop.margin must be less than the crop's width and height.",
         )
 
+    def landmarks(self) -> np.ndarray:
+        """Where `eyes` or `five_points` puts the landmarks, from the crop's top left corner."""
+        template = TEMPLATES[self.align] * [self.width, self.height]
+        # ArcFace's template counts from the center of the first pixel, as OpenCV does.
+        return template + 0.5 if self.align == "five_points" else template
+
     def cut(self, photo: Photo, face: np.ndarray) -> np.ndarray:
         """The upright crop, as uint8 RGB (height, width, 3). With no box, it is the whole photo."""
         size = np.array([self.width, self.height])
         if np.isnan(face["box"]).any():
             return _stretch(photo, np.array([0, 0, *photo.size]), size)
         if self.align in TEMPLATES:  # fitting the landmarks also makes a turned face upright
-            template = TEMPLATES[self.align] * size
-            matrix = similarity(face["landmarks"][: len(template)], template)
-            return photo.warp(matrix, self.width, self.height)
+            targets, fill = self.landmarks(), BLACK if self.align == "five_points" else GRAY
+            matrix = similarity(face["landmarks"][: len(targets)], targets)
+            return photo.warp(matrix, self.width, self.height, fill)
         size = size[::-1] if face["turn"] % 180 else size  # of the crop before it is turned
         extra = (face["box"][2:] - face["box"][:2]) * self.margin / (size - self.margin) / 2
         crop = _stretch(photo, face["box"] + np.concatenate([-extra, extra]), size)

@@ -102,7 +102,7 @@ class Photo:
         """This photo with at least `scale` pixels per full-size pixel, if the file has them."""
         return self if self.scale >= min(scale, 1) else decode(self.content, reduce=False)
 
-    def warp(self, matrix: np.ndarray, width: int, height: int) -> np.ndarray:
+    def warp(self, matrix: np.ndarray, width: int, height: int, fill: int = GRAY) -> np.ndarray:
         """Resample by a similarity transform (2, 3) from full-size positions, without aliasing."""
         zoom = float(np.hypot(*matrix[:, 0]))
         photo = self.at_least(zoom)
@@ -111,7 +111,7 @@ class Photo:
         shift = matrix[:, 2] + linear.sum(axis=1) / 2 - 0.5  # OpenCV counts from pixel centers
         pixels = np.asarray(photo.image.reduce(factor) if factor > 1 else photo.image)
         return cv2.warpAffine(
-            pixels, np.column_stack([linear, shift]), (width, height), borderValue=(GRAY,) * 3
+            pixels, np.column_stack([linear, shift]), (width, height), borderValue=(fill,) * 3
         )
 
 

@@ -55,8 +55,7 @@ class AdaFace(NetworkMatcher):
 
     def prepared(self, cache: Cache, device: str) -> Self:
         require(self.crop.width == self.crop.height == SIDE, "AdaFace needs a crop of 112 pixels.")
-        local = replace(self, weights=find_weights(self.weights, cache, file=FILE))
-        return replace(local, precision=local.chosen_precision(cache, device))
+        return replace(self, weights=find_weights(self.weights, cache, file=FILE))
 
     def card(self) -> Card:
         named = re.findall(r"cvlface_adaface_(ir\d+)_([a-z0-9]+)", str(self.weights))

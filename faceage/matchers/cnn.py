@@ -1,7 +1,9 @@
 """A network trained or fine-tuned on the user's images: `matcher=cnn`."""
 
 import hashlib
+import re
 import shutil
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,17 +17,18 @@ from torch import nn
 
 from faceage.errors import require
 from faceage.faces.crop import Crop
-from faceage.matchers import adaface, facenet
+from faceage.matchers import adaface, facenet, mobilefacenet
 from faceage.matchers.contract import Card
 from faceage.matchers.network import NetworkMatcher
 from faceage.matchers.trainable import MatcherRecord, Measured, TrainableMatcher, TrainingSet
 from faceage.networks.architectures import SIDE, IResNet, SmallNet, iresnet_depth
 from faceage.networks.fast_paths import fast_precision, fold_batch_norms
-from faceage.networks.loading import load_inception, load_iresnet, load_strictly
+from faceage.networks.loading import load_inception, load_iresnet, load_mobilefacenet, load_strictly
+from faceage.networks.mobilefacenet import MobileNetwork
 from faceage.settings import settings
 from faceage.storage.cache import Cache
 from faceage.storage.keys import file_digest
-from faceage.storage.weights import SavedModel, find_weights
+from faceage.storage.weights import Release, SavedModel, find_weights
 from faceage.training.settings import Augmentation, Margin, Precision, Training
 
 DIMENSIONS = 512  # of every backbone's embedding
@@ -33,18 +36,27 @@ LAST = "last"  # inside a saved model, the folder with the weights of the last s
 
 
 class Architecture(NamedTuple):
-    """A backbone's name in the report, its usual crop, and its input: (RGB - mean) / sd."""
+    """A backbone's name in the report, its usual crop, and its input: (RGB - mean) / sd.
+
+    `releases` are the published weights that `matcher.backbone.pretrained` can name.
+    """
 
     title: str
     crop: Crop
     mean: float
     sd: float
+    releases: Mapping[str, Release] = {}
 
 
 ARCHITECTURES = {
     "small": Architecture("Small CNN", Crop(64, 64, "eyes"), 127.5, 128.0),
-    "inception": Architecture("InceptionResnetV1", facenet.FaceNet.crop, 127.5, 128.0),
+    "inception": Architecture(
+        "InceptionResnetV1", facenet.FaceNet.crop, 127.5, 128.0, facenet.RELEASES
+    ),
     "iresnet": Architecture("IResNet", adaface.AdaFace.crop, 127.5, 127.5),
+    "mobilefacenet": Architecture(
+        "MobileFaceNet", mobilefacenet.MobileFaceNet.crop, 127.5, 127.5, mobilefacenet.RELEASES
+    ),
 }
 
 
@@ -53,9 +65,10 @@ class Backbone:
     """The network that `CNN` trains, and the weights that it starts from.
 
     Args:
-        name: The architecture: `small` for a few subjects, FaceNet's `inception`, or `iresnet`.
+        name: `small` for a few subjects, FaceNet's `inception`, `iresnet` or `mobilefacenet`.
         depth: Of an `iresnet` from scratch. A pretrained file's own depth overrules it.
-        pretrained: Weights to fine-tune: a file, hf://, or `inception`'s vggface2 or casia-webface.
+        pretrained: Weights to fine-tune: a file, hf://, `inception`'s vggface2 or casia-webface,
+            or `mobilefacenet`'s espressif.
         pretrained_on: That file's training set, for the report.
         layers: Train only these parts of a pretrained network; by default all.
 
@@ -64,7 +77,7 @@ class Backbone:
         ['block8']
     """
 
-    name: Literal["small", "inception", "iresnet"] = "small"
+    name: Literal["small", "inception", "iresnet", "mobilefacenet"] = "small"
     depth: Literal[18, 34, 50, 100, 101] = 18
     pretrained: str | Path | None = None
     pretrained_on: str | None = None
@@ -73,7 +86,13 @@ class Backbone:
     def __post_init__(self) -> None:
         require(
             self.name != "small" or not self.pretrained,
-            "matcher.backbone.pretrained needs matcher.backbone.name=inception or iresnet.",
+            "matcher.backbone.pretrained needs matcher.backbone.name=inception, iresnet or "
+            "mobilefacenet.",
+        )
+        require(
+            self.name != "mobilefacenet" or self.pretrained,
+            "MobileFaceNet has no batch norms, so it can only be fine-tuned. Pass "
+            "matcher.backbone.pretrained=espressif.",
         )
         require(
             self.pretrained or not self.layers,
@@ -96,8 +115,8 @@ class Backbone:
         if not self.pretrained:
             return None
         key = "matcher.backbone.pretrained"
-        if self.name == "inception":
-            return find_weights(self.pretrained, cache, key=key, releases=facenet.RELEASES)
+        if releases := self.architecture.releases:
+            return find_weights(self.pretrained, cache, key=key, releases=releases)
         return find_weights(self.pretrained, cache, key=key, file=adaface.FILE)
 
     def origin(self, cache: Cache) -> Card | None:
@@ -105,9 +124,10 @@ class Backbone:
         if not (path := self.file(cache)):
             return None
         card = Card(self.architecture.title, weights_sha256=file_digest(path))
-        published = {release.file: release.training_set for release in facenet.RELEASES.values()}
-        training_set = self.pretrained_on or published.get(path.name, card.training_set)
-        return replace(card, training_set=training_set)
+        for release in self.architecture.releases.values():
+            if release.file == path.name or release.sha256 == card.weights_sha256:
+                card = replace(card, training_set=release.training_set)
+        return replace(card, training_set=self.pretrained_on or card.training_set)
 
     def build(self, file: Path | None = None) -> nn.Module:
         """The network, random or with a file's weights. Its embeddings are not of unit length."""
@@ -115,6 +135,8 @@ class Backbone:
             return SmallNet()
         if self.name == "iresnet":
             return load_iresnet(file) if file else IResNet(self.depth)
+        if self.name == "mobilefacenet":
+            return load_mobilefacenet(file) if file else MobileNetwork()
         from facenet_pytorch import InceptionResnetV1
 
         network = load_inception(file) if file else InceptionResnetV1()
@@ -192,8 +214,9 @@ class CNN(TrainableMatcher, NetworkMatcher):
         crop = self.crop or self.backbone.architecture.crop
         name, sides = self.backbone.name, {crop.width, crop.height}
         require(
-            name != "iresnet" or sides == {SIDE},
-            f"IResNet needs a crop of {SIDE} pixels. Leave out matcher.crop.",
+            name not in ("iresnet", "mobilefacenet") or sides == {SIDE},
+            f"{self.backbone.architecture.title} needs a crop of {SIDE} pixels. Leave out "
+            "matcher.crop.",
         )
         require(
             name != "inception" or min(sides) >= facenet.MIN_SIDE,
@@ -293,15 +316,11 @@ class CNN(TrainableMatcher, NetworkMatcher):
             last=self.with_weights(self._saved.folder / LAST).record.metrics,
         )
 
-    def prepared(self, cache: Cache, device: str) -> Self:
-        fitted = super().prepared(cache, device)
-        return replace(fitted, precision=fitted.chosen_precision(cache, device))
-
     def card(self) -> Card:
         card, origin = super().card(), self.record.pretrained
         if not origin:
             return replace(card, name=self.backbone.architecture.title)
-        first = origin.training_set.replace("not known", "a set that is not known")
+        first = re.sub("^not ", "a set that is not ", origin.training_set)
         return replace(
             card,
             name=f"{origin.name} (fine-tuned)",

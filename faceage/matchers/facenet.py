@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+import torch
 from torch import nn
 
 from faceage.errors import require
@@ -56,8 +57,7 @@ class FaceNet(NetworkMatcher):
     def prepared(self, cache: Cache, device: str) -> Self:
         side = min(self.crop.width, self.crop.height)
         require(side >= MIN_SIDE, f"FaceNet needs a crop of {MIN_SIDE} pixels.")
-        local = replace(self, weights=find_weights(self.weights, cache, releases=RELEASES))
-        return replace(local, precision=local.chosen_precision(cache, device))
+        return replace(self, weights=find_weights(self.weights, cache, releases=RELEASES))
 
     def card(self) -> Card:
         for release in RELEASES.values():
@@ -73,5 +73,5 @@ class FaceNet(NetworkMatcher):
     def network(self) -> nn.Module:
         return fold_batch_norms(load_inception(Path(self.weights)))
 
-    def tuned_for_cpu(self, network: nn.Module) -> nn.Module:
-        return fused(network) if can_fuse(next(network.parameters()).dtype) else network
+    def tuned_for_cpu(self, network: nn.Module, dtype: torch.dtype) -> nn.Module:
+        return fused(network.to(dtype)) if can_fuse(dtype) else network.to(dtype)

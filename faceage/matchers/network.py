@@ -1,9 +1,11 @@
 """What torch matchers share: running a network in the cheapest precision that is faithful."""
 
+import hashlib
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
+from typing import Self
 
-import cv2
 import numpy as np
 import torch
 from torch import nn
@@ -11,11 +13,9 @@ from torch import nn
 from faceage.matchers.contract import ImageMatcher, VectorMatcher, unit
 from faceage.networks.fast_paths import fast_precision, full_float32
 from faceage.storage.cache import Cache, RowCache
-from faceage.synthetic.cohort import sittings
-from faceage.synthetic.drawing import photograph
 from faceage.training.settings import Precision
 
-MIN_COSINE = 0.9997  # with float32, on trial faces, for `auto` to reduce the precision
+MIN_COSINE = 0.9997  # with float32, on each trial crop, for `auto` to reduce the precision
 
 
 class NetworkMatcher(ImageMatcher, VectorMatcher):
@@ -28,9 +28,9 @@ class NetworkMatcher(ImageMatcher, VectorMatcher):
     def network(self) -> nn.Module:
         """The network with its weights, in float32 and ready for inference."""
 
-    def tuned_for_cpu(self, network: nn.Module) -> nn.Module:
-        """The same function, perhaps faster."""
-        return network
+    def tuned_for_cpu(self, network: nn.Module, dtype: torch.dtype) -> nn.Module:
+        """The float32 network in `dtype`: the same function, perhaps faster."""
+        return network.to(dtype)
 
     def standardize(self, pixels: torch.Tensor) -> torch.Tensor:
         """From RGB (n, 3, h, w) in 0 to 255, to the network's input."""
@@ -44,9 +44,11 @@ class NetworkMatcher(ImageMatcher, VectorMatcher):
         self, network: nn.Module, device: str, precision: str, *, tune: bool = True
     ) -> Callable[[np.ndarray], np.ndarray]:
         dtype = getattr(torch, precision)
-        network = network.to(device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         if tune and device == "cpu" and precision in ("float32", fast_precision("cpu")):
-            network = self.tuned_for_cpu(network)
+            network = self.tuned_for_cpu(network, dtype)
+        else:
+            network = network.to(dtype)
 
         @torch.inference_mode()
         def extract(crops: np.ndarray) -> np.ndarray:
@@ -55,23 +57,24 @@ class NetworkMatcher(ImageMatcher, VectorMatcher):
 
         return extract
 
-    def chosen_precision(self, cache: Cache, device: str) -> Precision:
-        """Decide `auto`: reduced where the hardware gains and the embeddings hardly change."""
-        if self.precision != "auto":
-            return self.precision
-        reduced = fast_precision(device)
-        if reduced == "float32":
-            return reduced
-        trials = RowCache(cache.entry("precision", self.fingerprint(), torch.device(device).type))
-        if not (cosines := trials.read({reduced})):
-            cosines = {reduced: self._cosines_with_float32(reduced, device)}
-            trials.write(cosines)
-        return reduced if cosines[reduced].min() >= MIN_COSINE else "float32"
+    def with_precision(self, cache: Cache, device: str, crops: np.ndarray) -> Self:
+        """Decide `auto`: reduced if the embeddings of these crops hardly change.
 
-    def _cosines_with_float32(self, precision: str, device: str) -> np.ndarray:
-        head = np.s_[35:165, 25:135]  # of a drawn photograph
-        faces = [photograph(sitting)[head] for sitting in sittings(8, seed=0)[::7]]
-        crops = np.stack([cv2.resize(face, (self.crop.width, self.crop.height)) for face in faces])
+        Until it is decided, `auto` runs in float32.
+        """
+        reduced = fast_precision(device)
+        holds = reduced != "float32" and len(crops) and self._holds(reduced, cache, device, crops)
+        return replace(self, precision=reduced if holds else "float32")  # type: ignore[type-var]
+
+    def _holds(self, precision: str, cache: Cache, device: str, crops: np.ndarray) -> bool:
+        pixels, kind = hashlib.sha256(crops.tobytes()).hexdigest(), torch.device(device).type
+        trials = RowCache(cache.entry("precision", self.fingerprint(), kind, pixels))
+        if not (cosines := trials.read({precision})):
+            cosines = {precision: self._cosines_with_float32(precision, device, crops)}
+            trials.write(cosines)
+        return bool(cosines[precision].min() >= MIN_COSINE)
+
+    def _cosines_with_float32(self, precision: str, device: str, crops: np.ndarray) -> np.ndarray:
         network = self.network()  # tuning takes it apart, so the exact run goes first and without
         with full_float32():
             exact = self._extractor_of(network, device, "float32", tune=False)(crops)

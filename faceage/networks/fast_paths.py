@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
+
+from faceage.networks.mobilefacenet import Bottleneck
 
 
 @contextmanager
@@ -85,17 +88,28 @@ USUAL_BATCH = 16  # the weights are laid out for it, and work for any
 
 
 def can_fuse(dtype: torch.dtype) -> bool:
-    """Whether this torch fuses one of the network's blocks on this CPU, with the same result."""
+    """Whether this torch fuses one of FaceNet's blocks on this CPU, with the same result."""
     from facenet_pytorch.models.inception_resnet_v1 import Block35
+
+    def build() -> nn.Module:
+        return fold_batch_norms(Block35(scale=1.0).eval())
+
+    return _agrees(build, lambda block: fused(block.to(dtype)), dtype)
+
+
+def _agrees(
+    build: Callable[[], nn.Module], fuse: Callable[[nn.Module], nn.Module], dtype: torch.dtype
+) -> bool:
+    """Whether a random block of 256 channels gives the same result once it is fused in `dtype`."""
 
     @torch.inference_mode()
     def trial() -> bool:
         with torch.random.fork_rng([]):
             torch.manual_seed(0)
-            block = fold_batch_norms(Block35(scale=1.0).eval())
+            block = build()
             features = torch.randn(2, 256, 5, 5).contiguous(memory_format=torch.channels_last)
         expected = block(features)
-        block = fused(block.to(dtype).to(memory_format=torch.channels_last))
+        block = fuse(block.to(memory_format=torch.channels_last))
         tolerance = max(1e-4, 10 * torch.finfo(dtype).eps)
         close = torch.allclose(block(features.to(dtype)).float(), expected, tolerance, tolerance)
         return close and torch.cpu._is_avx2_supported()
@@ -124,8 +138,9 @@ def fused(module: nn.Module) -> nn.Module:
 
 
 class _Convolution(nn.Module):
-    def __init__(self, conv: nn.Conv2d, scale: float = 1.0) -> None:
+    def __init__(self, conv: nn.Conv2d, scale: float = 1.0, activation: str = "relu") -> None:
         super().__init__()
+        self.activation = activation
         assert conv.bias is not None
         self.weight, self.bias = conv.weight * scale, conv.bias * scale
         self.geometry = conv.padding, conv.stride, conv.dilation, conv.groups
@@ -140,7 +155,9 @@ class _Convolution(nn.Module):
         return self._packed, self.bias, *self.geometry
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.ops.mkldnn._convolution_pointwise(x, *self.operands(x), "relu", [], "")
+        return torch.ops.mkldnn._convolution_pointwise(
+            x, *self.operands(x), self.activation, [], ""
+        )
 
 
 class _Residual(nn.Module):
@@ -156,3 +173,37 @@ class _Residual(nn.Module):
         y = torch.cat([branch(x) for branch in self.branches], dim=1)
         add = torch.ops.mkldnn._convolution_pointwise_.binary
         return add(x, y, *self.merge.operands(y), "add", 1.0, self.activation, [], None)
+
+
+FLOAT32_PART = 4  # images of MobileFaceNet's; with more, its first maps outgrow the CPU's cache
+
+
+def tuned_mobilefacenet(network: nn.Module, dtype: torch.dtype) -> nn.Module:
+    """MobileFaceNet, from float32 to `dtype`, for inference alone."""
+    pack = partial(_packed, dtype=dtype)
+    if not _agrees(lambda: Bottleneck(256, 256, 256, stride=1), pack, dtype):
+        return network.to(dtype)
+    return _InParts(pack(network), FLOAT32_PART) if dtype == torch.float32 else pack(network)
+
+
+def _packed(module: nn.Module, dtype: torch.dtype) -> nn.Module:
+    """Lay out each kernel once, and leave its bias in float32.
+
+    bfloat16 holds Espressif's 8-bit kernels exactly. Rounding the biases would double the error.
+    """
+    if isinstance(module, nn.Conv2d):
+        convolution = _Convolution(module, activation="none")
+        convolution.weight = convolution.weight.to(dtype)
+        return convolution
+    for name, child in module.named_children():
+        setattr(module, name, _packed(child, dtype))
+    return module.to(dtype)
+
+
+class _InParts(nn.Module):
+    def __init__(self, network: nn.Module, size: int) -> None:
+        super().__init__()
+        self.network, self.size = network, size
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.cat([self.network(part) for part in x.split(self.size)])

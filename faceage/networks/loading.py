@@ -11,6 +11,8 @@ from torch import nn
 
 from faceage.errors import FaceageError, require
 from faceage.networks.architectures import IResNet, iresnet_depth
+from faceage.networks.espdl import read_espdl
+from faceage.networks.mobilefacenet import MobileNetwork
 
 UNREADABLE = (pickle.UnpicklingError, SafetensorError, RuntimeError, EOFError, OSError, KeyError)
 
@@ -62,3 +64,22 @@ def load_inception(path: Path) -> nn.Module:
 
     state = {key: value for key, value in read_tensors(path).items() if "logits." not in key}
     return load_strictly(InceptionResnetV1, state, path.name)
+
+
+def load_mobilefacenet(path: Path) -> nn.Module:
+    """MobileFaceNet with the weights of Espressif's `.espdl` file, or of a checkpoint."""
+    if path.suffix != ".espdl":
+        return load_strictly(MobileNetwork, read_tensors(path), path.name)
+    with torch.device("meta"):
+        wanted = MobileNetwork().state_dict()  # in the order of their use, as the file's are
+    weights = [torch.from_numpy(array) for array in read_espdl(path)]
+    require(
+        [found.squeeze().shape for found in weights]
+        == [t.squeeze().shape for t in wanted.values()],
+        f"{path.name} holds another network than Espressif's MobileFaceNet, "
+        "human_face_feat_mbf_s8_v1.espdl.",
+    )
+    state = {
+        name: found.reshape(wanted[name].shape) for name, found in zip(wanted, weights, strict=True)
+    }
+    return load_strictly(MobileNetwork, state, path.name)

@@ -2,6 +2,7 @@
 
 import io
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
@@ -49,16 +50,32 @@ def test_noisy_or_mirrored_points_get_umeyamas_solution(seed, mirror):
 
 
 @pytest.mark.parametrize(("scale", "angle"), [(1, 0), (0.6, 0.5), (2.3, -0.7), (4.4, 3)])
-@pytest.mark.parametrize("crop", [Crop(112, 112, "five_points"), Surround(144, 144, margin=32)])
-def test_the_warp_puts_each_landmark_on_the_template(crop, scale, angle):
+@pytest.mark.parametrize(
+    ("crop", "shift"), [(Crop(112, 112, "five_points"), 0.5), (Surround(144, 144, margin=32), 16)]
+)
+def test_the_warp_puts_each_landmark_on_the_template(crop, shift, scale, angle):
     landmarks = (TEMPLATE - 56) @ linear(scale, angle).T + [310, 280]
     distances = np.linalg.norm(centers(640, 600)[:, :, None] - landmarks, axis=-1).min(axis=-1)
     spots = (255 * np.exp(-((distances / scale / 3) ** 2))).round().astype(np.uint8)
     cut = crop.cut(photo_of(spots), face_record(Status.OK, [0, 0, 640, 600], landmarks))[..., 0]
     grid = centers(crop.width, crop.height)
-    for point in TEMPLATE + crop.margin / 2:
+    for point in TEMPLATE + shift:
         near = cut * (np.linalg.norm(grid - point, axis=-1) < 9)
         np.testing.assert_allclose(np.tensordot(near, grid, 2) / near.sum(), point, atol=0.05)
+
+
+@pytest.mark.parametrize("side", [112, 224])
+def test_a_crop_is_insightfaces_to_the_edge(side):
+    """InsightFace fits landmarks, counted from pixel centers, and calls a plain `warpAffine`."""
+    noise = np.random.default_rng(0).integers(256, size=(90, 80, 3), dtype=np.uint8)
+    pixels = cv2.GaussianBlur(noise, (0, 0), 1.5)
+    landmarks = (TEMPLATE - 56) @ linear(0.9, 0.3).T + [40, 45]
+    matrix, _ = cv2.estimateAffinePartial2D(landmarks, TEMPLATE * side / 112)
+    expected = cv2.warpAffine(pixels, matrix, (side, side), borderValue=0)
+    assert not expected[0, 0].any()
+    face = face_record(Status.OK, [0, 0, 80, 90], landmarks + 0.5)
+    cut = Crop(side, side, "five_points").cut(photo_of(pixels), face)
+    np.testing.assert_allclose(cut.astype(int), expected, atol=1)
 
 
 def test_an_image_that_is_already_cropped_is_given_a_gray_surround():

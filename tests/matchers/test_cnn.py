@@ -13,6 +13,7 @@ from faceage.errors import FaceageError
 from faceage.faces.crop import Crop
 from faceage.matchers.cnn import CNN, Backbone
 from faceage.matchers.facenet import FaceNet
+from faceage.matchers.mobilefacenet import MobileFaceNet
 from faceage.matchers.trainable import TrainingSet
 from faceage.networks.architectures import IResNet
 from faceage.training import loop
@@ -141,6 +142,26 @@ def test_a_pretrained_iresnet_keeps_its_own_depth_and_normalization(cache, tmp_p
     assert matcher.standardize(torch.tensor([0, 255])).tolist() == [-1, 1]
     assert matcher.card().training_set.startswith("WebFace4M, then")
     assert np.isfinite(matcher.extractor("cpu")(noise(matcher.crop, cache).crops[:1])).all()
+
+
+@pytest.mark.slow
+def test_mobilefacenet_is_fine_tuned_from_espressifs_file(real_data, cache, tmp_path):
+    file = real_data / "weights/human_face_feat_mbf_s8_v1.espdl"
+    backbone = Backbone("mobilefacenet", pretrained=file, layers=["stage3", "output"])
+    settings = replace(ONE_STEP, learning_rate=1e-5)
+    matcher = trained(CNN(backbone=backbone, training=settings), cache, tmp_path / "out", 2)
+    published = MobileFaceNet(file, precision="float32")
+    before, after = published.network().state_dict(), matcher.network().state_dict()
+    changed = {key.split(".")[0] for key in before if not torch.equal(before[key], after[key])}
+    assert changed == {"stage3", "output"}
+    crops = noise(matcher.crop, cache).crops[:2]
+    assert np.vecdot(*(m.extractor("cpu")(crops) for m in (matcher, published))).min() > 0.99
+    assert matcher.card().training_set.startswith("a set that is not stated by Espressif, then")
+
+
+def test_mobilefacenet_is_not_trained_from_scratch():
+    with pytest.raises(FaceageError, match="pretrained=espressif"):
+        Backbone("mobilefacenet")
 
 
 def test_the_recipe_follows_the_pretrained_files_content(cache, tmp_path):

@@ -8,7 +8,6 @@ from facenet_pytorch import InceptionResnetV1, fixed_image_standardization
 from faceage.datasets.layouts import FGNet
 from faceage.errors import FaceageError
 from faceage.extraction.extractor import Extractor
-from faceage.matchers import network
 from faceage.matchers.facenet import FaceNet
 from faceage.storage.cache import Cache
 from tests.matchers.samples.facenet import random_network
@@ -43,23 +42,11 @@ def test_default_embeddings_of_fgnet_match_plain_float32(real_data, real_weights
     model.load_state_dict(torch.load(real_weights))
     extractor = Extractor(FGNet(real_data / "FGNET").load(cache), cache, requested_device="cpu")
     matcher = FaceNet(str(real_weights)).prepared(cache, "cpu")
-    assert matcher.precision != "auto"
+    matcher = matcher.with_precision(cache, "cpu", extractor.trial_crops(matcher.crop))
     found = extractor.run([matcher])
     ok = found.faces["status"] == "ok"
     expected = plain(model, extractor.crops(matcher.crop, extractor.images.index[ok]))
     assert np.vecdot(found.arrays[0][ok], expected).min() >= 0.9995
-
-
-@pytest.mark.slow
-def test_precision_is_not_reduced_where_the_result_would_not_hold(
-    random_weights, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(network, "fast_precision", lambda device: "bfloat16")
-    matcher = FaceNet(str(random_weights[1]))
-    monkeypatch.setattr(network, "MIN_COSINE", 1 - 1e-6)
-    assert matcher.prepared(Cache(tmp_path), "cpu").precision == "float32"
-    monkeypatch.setattr(network, "MIN_COSINE", 0.0)
-    assert matcher.prepared(Cache(tmp_path), "cpu").precision == "bfloat16"
 
 
 @pytest.mark.parametrize(

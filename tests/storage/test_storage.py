@@ -14,25 +14,29 @@ from hypothesis import strategies as st
 
 from faceage.datasets import layouts as fgnet
 from faceage.errors import FaceageError
-from faceage.matchers import facenet
+from faceage.matchers import facenet, mobilefacenet
 from faceage.storage.atomic import atomic, shared_folder
 from faceage.storage.cache import Cache, RowCache
 from faceage.storage.keys import file_digest
 from faceage.storage.weights import download, find_weights
 
+# Each name of published weights, with its matcher and the table that it is in.
+PUBLISHED = dict.fromkeys(facenet.RELEASES, (facenet.FaceNet, facenet.RELEASES))
+PUBLISHED["espressif"] = mobilefacenet.MobileFaceNet, mobilefacenet.RELEASES
+
 
 @pytest.fixture
 def server(tmp_path, monkeypatch):
-    """A folder that stands in for both download sites."""
+    """A folder that stands in for the download sites."""
     (folder := tmp_path / "site").mkdir()
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as site:
         threading.Thread(target=site.serve_forever, args=(0.01,)).start()
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setattr(fgnet, "URL", f"http://127.0.0.1:{site.server_port}/FGNET.zip")
-        for name, release in facenet.RELEASES.items():
-            url = f"http://127.0.0.1:{site.server_port}/{release.file}"
-            monkeypatch.setitem(facenet.RELEASES, name, replace(release, url=url))
+        for name, (_, releases) in PUBLISHED.items():
+            url = f"http://127.0.0.1:{site.server_port}/{releases[name].file}"
+            monkeypatch.setitem(releases, name, replace(releases[name], url=url))
         yield folder
         site.shutdown()
 
@@ -94,30 +98,31 @@ def test_fgnet_is_downloaded_once_and_unpacked_again_if_damaged(server, tmp_path
 
 
 @pytest.mark.parametrize("content", [None, b"<html>Rate limit exceeded</html>"])
-@pytest.mark.parametrize("name", ["fgnet", *facenet.RELEASES])
+@pytest.mark.parametrize("name", ["fgnet", *PUBLISHED])
 def test_a_failed_download_says_what_to_fetch_and_keeps_nothing(server, tmp_path, name, content):
     cache = Cache(tmp_path / "cache")
-    file = "FGNET.zip" if name == "fgnet" else facenet.RELEASES[name].file
+    file = "FGNET.zip" if name == "fgnet" else PUBLISHED[name][1][name].file
     if content:
         (server / file).write_bytes(content)
     with pytest.raises(
         FaceageError, match=f"Fetch http://.*/{file}\nand save it as .*downloads.{file}"
     ):
-        fgnet.FGNet().load(cache) if name == "fgnet" else facenet.FaceNet(name).prepared(
+        fgnet.FGNet().load(cache) if name == "fgnet" else PUBLISHED[name][0](name).prepared(
             cache, "cpu"
         )
     assert not list(cache.folder("downloads").iterdir())
 
 
-@pytest.mark.parametrize("name", facenet.RELEASES)
+@pytest.mark.parametrize("name", PUBLISHED)
 def test_weights_are_kept_only_with_the_published_checksum(server, tmp_path, name, monkeypatch):
-    release = facenet.RELEASES[name]
+    kind, releases = PUBLISHED[name]
+    release = releases[name]
     (server / release.file).write_bytes(b"weights")
     with pytest.raises(FaceageError, match="checksum is wrong"):
-        facenet.FaceNet(name, "float32").prepared(Cache(tmp_path), "cpu")
+        kind(name).prepared(Cache(tmp_path), "cpu")
     served = replace(release, sha256=file_digest(server / release.file))
-    monkeypatch.setitem(facenet.RELEASES, name, served)
-    matcher = facenet.FaceNet(name, "float32").prepared(Cache(tmp_path), "cpu")
+    monkeypatch.setitem(releases, name, served)
+    matcher = kind(name).prepared(Cache(tmp_path), "cpu")
     assert matcher.card().training_set == release.training_set
 
 
