@@ -98,7 +98,8 @@ def compose(command: str, overrides: list[str]) -> DictConfig:
     _register(command)
     parts = pairwise(part for word in overrides for part in word.split("=", 1))
     folders = [str(Path(name).resolve()) for flag, name in parts if flag in ("--config-dir", "-cd")]
-    settings = [word for word in overrides if "=" in word and not word.startswith("-")]
+    words = [word for word in overrides if not word.startswith("-")]
+    settings = [word for word in words if "=" in word or word.startswith("~")]
     with hydra.initialize_config_dir(str(CONFIGS), version_base="1.3"):
         return hydra.compose(command, [f"hydra.searchpath={folders}", *settings], True)
 
