@@ -56,6 +56,7 @@ from .matchers.onnx import SFace as SFace
 from .matchers.orb import OwnRaceBias as OwnRaceBias
 from .matchers.orb import Routing as Routing
 from .matchers.pca import Pixels as Pixels
+from .matchers.torch_module import TorchMatcher as TorchMatcher
 from .own_race.design import OrbDesign as OrbDesign
 from .own_race.result import OwnRaceExperiment as OwnRaceExperiment
 from .quality.measures import Quality as Quality

@@ -221,7 +221,7 @@ def test_advice_on_a_benchmark(command, advice):
 def test_advice_on_crops_that_are_not_aligned(command, monkeypatch):
     whole = face_record(Status.OK)
     monkeypatch.setattr(
-        "faceage.extraction.predict.Detector", lambda *_: lambda photos: [whole] * len(photos)
+        "faceage.faces.detect.Detector.__call__", lambda _, photos: [whole] * len(photos)
     )
     words = LISTED.replace("faces.cropped=true", "aligned=true")
     follow(command, Advice(words, "aligned", judges_every_pair_rightly))
@@ -273,7 +273,9 @@ ONNX = f"embed {PHOTOS} matcher=onnx matcher.weights=m.onnx"
         ({}, "matcher.crop.width=96", "matcher.crop.width matcher.crop.height"),
         ({"last": True}, "matcher.crop.height=64", "matcher.crop.width matcher.crop.height"),
         ({"extra": True}, "", "matcher.output=embedding"),
-        ({"dtype": np.uint8, "scales": True}, "", "matcher.mean matcher.std"),
+        ({"dtype": np.uint8}, "", "matcher.mean matcher.std"),
+        ({"scales": True}, "matcher.std=128", "matcher.mean matcher.std"),
+        ({}, "matcher.channels=gray", "matcher.channels"),
         ({}, "matcher.mean=[127,128]", "matcher.mean=127.5"),
     ],
 )

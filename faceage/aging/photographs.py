@@ -31,6 +31,7 @@ from faceage.matchers.contract import ImageMatcher
 from faceage.page.blocks import inert
 from faceage.page.numbers import plural
 from faceage.quality.measures import DESCRIPTIONS
+from faceage.scores.alike import stop_if_alike
 from faceage.scores.genuine import genuine_table, likely_mislabeled, pair_rows, search
 from faceage.scores.impostors import summarize
 from faceage.scores.pairs import AllPairs
@@ -121,9 +122,11 @@ class Cohort:
             searched = attempts.index[attempts["score"].notna()][is_first]
             attempts = attempts.join(search(subjects, self.scorer).set_axis(searched))
         groups = members(judged(attempts, analysis.groups), analysis)
+        impostors = summarize(self.pairs, max(analysis.fmr), groups)
+        stop_if_alike(attempts["score"].to_numpy(float), impostors.sample)
         return Inputs(
             scored(attempts),
-            summarize(self.pairs, max(analysis.fmr), groups),
+            impostors,
             settings=analysis,
             seed=seed,
             attempts=attempts,

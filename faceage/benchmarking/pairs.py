@@ -18,7 +18,9 @@ from faceage.extraction.acquisition import Acquired
 from faceage.faces.decode import explain_failures
 from faceage.matchers.contract import ImageMatcher, Matcher
 from faceage.matchers.trainable import TrainableMatcher
+from faceage.scores.alike import stop_if_alike
 from faceage.scores.scorer import scorer
+from faceage.scores.tail import ScoreCounts
 from faceage.storage.cache import Cache
 from faceage.tables import Reading
 from faceage.tables.cells import InputTable
@@ -88,6 +90,8 @@ class PairList:
             scores[pair] = block(*positions[:, pair, None]).item()
         scores[np.isinf(scores)] = np.nan
         require(np.isfinite(scores).any(), f"No pair has a score. {failures(acquired.images)}")
+        same = self.pairs["same"].to_numpy(bool)
+        stop_if_alike(scores[same], ScoreCounts.of(scores[~same & np.isfinite(scores)]))
         return self.pairs.assign(score=scores, trained_on=trained_on)
 
 

@@ -26,6 +26,7 @@ from faceage.errors import FaceageError, require
 from faceage.extraction.extractor import Extractor
 from faceage.matchers.contract import ImageMatcher
 from faceage.matchers.onnx import Onnx, model_digest
+from faceage.matchers.torch_module import TorchMatcher
 from faceage.matchers.trainable import TrainableMatcher
 from faceage.page.blocks import write_csv
 from faceage.results import SWEEP_TABLE, Record, Run
@@ -238,6 +239,10 @@ def job_key(command: str, settings: Arguments) -> str:
     inputs = [content_digest(described[key], folders=key != "data") for key in sorted(described)]
     if isinstance(matcher, Onnx) and (model := Path(matcher.weights).expanduser()).is_file():
         inputs.append(model_digest(model))  # its tensors may be in other files
+    if isinstance(matcher, TorchMatcher):  # its settings only name the network's code
+        inputs.append(
+            settings_digest(matcher.prepared(Cache.at(settings["cache"]), "cpu").fingerprint())
+        )
     if hasattr(settings.get("data"), "load"):
         cache = Cache.at(settings["cache"])
         images = Extractor(settings["data"].load(cache), cache).images

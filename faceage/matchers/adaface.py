@@ -70,7 +70,7 @@ class AdaFace(NetworkMatcher):
         return file_digest(Path(self.weights))
 
     def network(self) -> nn.Module:
-        return load_iresnet(Path(self.weights))
+        return load_iresnet(Path(self.weights), self.channels)
 
     def standardize(self, pixels: torch.Tensor) -> torch.Tensor:
         return ((pixels.flip(1) if self.channels == "bgr" else pixels) - 127.5) / 127.5

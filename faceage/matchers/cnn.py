@@ -23,7 +23,13 @@ from faceage.matchers.network import NetworkMatcher
 from faceage.matchers.trainable import MatcherRecord, Measured, TrainableMatcher, TrainingSet
 from faceage.networks.architectures import SIDE, IResNet, SmallNet, iresnet_depth
 from faceage.networks.fast_paths import fast_precision, fold_batch_norms
-from faceage.networks.loading import load_inception, load_iresnet, load_mobilefacenet, load_strictly
+from faceage.networks.loading import (
+    iresnet_with,
+    load_inception,
+    load_iresnet,
+    load_mobilefacenet,
+    load_strictly,
+)
 from faceage.networks.mobilefacenet import MobileNetwork
 from faceage.settings import settings
 from faceage.storage.cache import Cache
@@ -330,6 +336,8 @@ class CNN(TrainableMatcher, NetworkMatcher):
 
     def network(self) -> nn.Module:
         state = {name: torch.tensor(array) for name, array in self.arrays.items()}
+        if self.backbone.name == "iresnet":  # only the tensors tell its variant
+            return iresnet_with(state, str(self.weights))
         return fold_batch_norms(load_strictly(self.backbone.build, state, str(self.weights)))
 
     def standardize(self, pixels: torch.Tensor) -> torch.Tensor:

@@ -151,7 +151,7 @@ class ImageMatcher(Matcher):
         how = placed.get(self.crop.align, "aligned by five landmarks")
         if self.crop.margin:
             how += f" with a margin of {self.crop.margin}"
-        order = "BGR" if getattr(self, "channels", None) == "bgr" else "RGB"
+        order = {"bgr": "BGR", "gray": "gray"}.get(str(getattr(self, "channels", None)), "RGB")
         return (
             f"The matcher was given {order} crops of "
             f"{self.crop.width} x {self.crop.height} pixels, "

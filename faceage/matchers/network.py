@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from faceage.errors import FaceageError
 from faceage.matchers.contract import ImageMatcher, VectorMatcher, unit
 from faceage.networks.fast_paths import fast_precision, full_float32
 from faceage.storage.cache import Cache, RowCache
@@ -41,10 +42,16 @@ class NetworkMatcher(ImageMatcher, VectorMatcher):
         return self._extractor_of(self.network(), device, precision)
 
     def _extractor_of(
-        self, network: nn.Module, device: str, precision: str, *, tune: bool = True
+        self,
+        network: nn.Module,
+        device: str,
+        precision: str,
+        *,
+        tune: bool = True,
+        layout: torch.memory_format = torch.channels_last,
     ) -> Callable[[np.ndarray], np.ndarray]:
         dtype = getattr(torch, precision)
-        network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network = network.to(device, memory_format=layout)  # type: ignore[call-overload]
         if tune and device == "cpu" and precision in ("float32", fast_precision("cpu")):
             network = self.tuned_for_cpu(network, dtype)
         else:
@@ -78,4 +85,7 @@ class NetworkMatcher(ImageMatcher, VectorMatcher):
         network = self.network()  # tuning takes it apart, so the exact run goes first and without
         with full_float32():
             exact = self._extractor_of(network, device, "float32", tune=False)(crops)
-        return np.vecdot(exact, self._extractor_of(network, device, precision)(crops))
+        try:
+            return np.vecdot(exact, self._extractor_of(network, device, precision)(crops))
+        except FaceageError:  # a user's network may run in float32 alone
+            return np.zeros(len(crops))

@@ -4,14 +4,20 @@ from collections.abc import Callable
 from dataclasses import field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Any, Self
 
 import numpy as np
-from pydantic import BeforeValidator, PositiveFloat
 
 from faceage.errors import FaceageError, require
 from faceage.faces.crop import Crop
 from faceage.matchers.contract import Card, ImageMatcher, VectorMatcher, import_extra, unit
+from faceage.matchers.pixels import (
+    Channels,
+    Deviations,
+    Means,
+    in_channels,
+    require_one_per_channel,
+)
 from faceage.settings import settings
 from faceage.storage.cache import Cache
 from faceage.storage.keys import file_digest, settings_digest
@@ -24,6 +30,8 @@ TYPES = {
     "tensor(double)": np.float64,
     "tensor(uint8)": np.uint8,
 }
+LEAVE_VALUES = ("Identity", "Cast", "Transpose", "Reshape", "Unsqueeze")  # they only move them
+PIXEL_SIZED = 16  # a mean or a divisor above this is meant for pixels from 0 to 255
 
 
 def read_graph(path: Path) -> Any:
@@ -49,17 +57,41 @@ def model_digest(path: Path) -> str:
     return settings_digest(digests) if parts else digests[0]
 
 
-def scales_its_input(path: Path) -> bool:
-    """Whether the first things done to the image are a subtraction and a scaling."""
-    graph = read_graph(path)
+def _image_input(graph: Any) -> Any:
     stored = {tensor.name for tensor in graph.initializer}
-    current, steps = next(i.name for i in graph.input if i.name not in stored), []
+    inputs = [node for node in graph.input if node.name not in stored]
+    require(inputs, "The model must take one input, a batch of images. It takes none.")
+    return inputs[0]
+
+
+def takes_gray(graph: Any) -> bool:
+    """Whether the model's images have one channel, first or last."""
+    shape = [axis.dim_value for axis in _image_input(graph).type.tensor_type.shape.dim]
+    return len(shape) == 4 and 1 in (shape[1], shape[3])
+
+
+def takes_raw_pixels(graph: Any) -> bool:
+    """Whether the graph starts by subtracting, or dividing by, a number of a pixel's size."""
+    from onnx.numpy_helper import to_array
+
+    constants = {tensor.name: tensor for tensor in graph.initializer if not tensor.external_data}
+    image = _image_input(graph).name
     for node in graph.node:  # ONNX lists them in the order of their dependencies
-        if current in node.input:
-            current = node.output[0]
-            if node.op_type not in ("Identity", "Cast", "Transpose"):
-                steps.append(node.op_type)
-    return steps[:2] in (["Sub", "Mul"], ["Sub", "Div"])
+        known = [constants[name] for name in node.input if name in constants]
+        if node.op_type == "Constant" and node.attribute[0].name == "value":
+            constants[node.output[0]] = node.attribute[0].t
+        elif image not in node.input:
+            if node.op_type in LEAVE_VALUES and known and node.input[0] in constants:
+                constants[node.output[0]] = known[0]
+        elif node.op_type in LEAVE_VALUES:
+            image = node.output[0]
+        elif node.op_type in ("Add", "Sub", "Mul", "Div") and known:
+            size, image = np.abs(to_array(known[0])).max(), node.output[0]
+            if size * PIXEL_SIZED < 1 if node.op_type == "Mul" else size > PIXEL_SIZED:
+                return True
+        elif node.op_type != "Shape":
+            break
+    return False
 
 
 def open_session(path: Path, device: str) -> Any:
@@ -90,9 +122,9 @@ def open_session(path: Path, device: str) -> Any:
 
 
 def runner(
-    session: Any, height: int, width: int, output: str | None
+    session: Any, height: int, width: int, colors: int, output: str | None
 ) -> tuple[Callable[[np.ndarray], np.ndarray], type]:
-    """A function from images (n, height, width, 3) to rows, and the type that the model takes."""
+    """A function from images (n, height, width, colors) to rows, and the model's input type."""
     inputs, outputs = session.get_inputs(), [node.name for node in session.get_outputs()]
     require(
         len(inputs) == 1 and len(inputs[0].shape) == 4 and inputs[0].type in TYPES,
@@ -105,10 +137,13 @@ def runner(
     )
     # A size that the model leaves open becomes 0.
     batch, *shape = (size if isinstance(size, int) and size > 0 else 0 for size in inputs[0].shape)
-    order = (0, 1, 2, 3) if shape[-1] == 3 else (0, 3, 1, 2)
-    offered = [(0, height, width, 3)[axis] for axis in order[1:]]
-    _, tall, wide, colors = np.array([batch, *shape])[np.argsort(order)]
-    require(colors in (0, 3), f"The model takes {inputs[0].shape}, and not images of 3 colors.")
+    order = (0, 1, 2, 3) if shape[-1] in (1, 3) else (0, 3, 1, 2)
+    offered = [(0, height, width, colors)[axis] for axis in order[1:]]
+    _, tall, wide, taken = np.array([batch, *shape])[np.argsort(order)]
+    require(
+        taken in (0, 1, 3), f"The model takes {inputs[0].shape}, and not images of 1 or 3 colors."
+    )
+    require(taken in (0, colors), "The model takes 3 colors. Pass matcher.channels=rgb or bgr.")
     require(
         all(size in (0, ours) for size, ours in zip(shape, offered, strict=True)),
         f"The model takes {inputs[0].shape}, and the crops are {offered}. Pass "
@@ -134,21 +169,20 @@ SFACE = Release(
     "hf://opencv/face_recognition_sface/face_recognition_sface_2021dec.onnx",
     "0ba9fbfa01b5270c96627c4ef784da859931e02f04419c829e83484087c34e79",
 )
-AS_LIST = BeforeValidator(lambda numbers: np.ravel(numbers).tolist())
-Means = Annotated[list[float], AS_LIST]
-Deviations = Annotated[list[PositiveFloat], AS_LIST]
 
 
 @settings("matcher")
 class Onnx(ImageMatcher, VectorMatcher):
     """Any ONNX model from a batch of images to embeddings. It needs the `onnx` extra.
 
+    If the graph scales the pixels itself, as those from MXNet do, `mean` becomes 0 and `std` 1.
+
     Args:
         weights: The model's file, or `hf://OWNER/MODEL/FILE`.
         name: The matcher's name, for the report.
         training_set: What it was trained on, for the report.
         license: The terms of its weights, for the report.
-        channels: The order of the colors that the model takes.
+        channels: The colors that the model takes. For a model with one channel it becomes gray.
         mean: Subtracted from the pixels, which are 0 to 255: one value, or one per channel.
         std: What the pixels are then divided by: one value, or one per channel.
         output: The embedding's name, if the model has several outputs.
@@ -159,43 +193,45 @@ class Onnx(ImageMatcher, VectorMatcher):
         [128.0]
     """
 
-    may_scale_itself: ClassVar[bool] = False
-
     weights: str | Path
     name: str = "the ONNX model"
     training_set: str = "not known"
     license: str = "not known"
-    channels: Literal["rgb", "bgr"] = "rgb"
+    channels: Channels = "rgb"
     mean: Means = field(default_factory=lambda: [127.5])
     std: Deviations = field(default_factory=lambda: [127.5])
     output: str | None = None
     crop: Crop = Crop(112, 112, "five_points")
 
     def __post_init__(self) -> None:
-        require(
-            {len(self.mean), len(self.std)} <= {1, 3},
-            "matcher.mean and matcher.std take one value or three.",
-        )
+        require_one_per_channel(self.channels, self.mean, self.std)
 
     def prepared(self, cache: Cache, device: str) -> Self:
         path = find_weights(self.weights, cache, releases={SFACE.url: SFACE})
-        if self.may_scale_itself and self.mean == self.std == [127.5] and scales_its_input(path):
-            return replace(self, weights=path, mean=[0.0], std=[1.0])
-        return replace(self, weights=path)
+        graph = read_graph(path)
+        local = replace(self, weights=path, channels="gray" if takes_gray(graph) else self.channels)
+        if not takes_raw_pixels(graph) or max(self.std) <= PIXEL_SIZED:
+            return local
+        require(
+            self.mean == self.std == [127.5],
+            f"{path.name} scales the pixels itself, so they would be scaled twice. Pass "
+            "matcher.mean=0 matcher.std=1.",
+        )
+        return replace(local, mean=[0.0], std=[1.0])
 
     def card(self) -> Card:
         return Card(self.name, self.training_set, self.license, self._digest)
 
     def extractor(self, device: str) -> Callable[[np.ndarray], np.ndarray]:
         session = open_session(Path(self.weights), device)
-        run, dtype = runner(session, self.crop.height, self.crop.width, self.output)
+        colors = 1 if self.channels == "gray" else 3
+        run, dtype = runner(session, self.crop.height, self.crop.width, colors, self.output)
         mean, std = np.asarray(self.mean, np.float32), np.asarray(self.std, np.float32)
         require(
             dtype is not np.uint8 or (np.all(mean == 0) and np.all(std == 1)),
             "The model takes raw uint8 pixels. Pass matcher.mean=0 matcher.std=1.",
         )
-        step = -1 if self.channels == "bgr" else 1
-        return lambda crops: unit(run((crops[..., ::step] - mean) / std))
+        return lambda crops: unit(run((in_channels(crops, self.channels) - mean) / std))
 
     @cached_property
     def _digest(self) -> str:
@@ -206,14 +242,10 @@ class Onnx(ImageMatcher, VectorMatcher):
 class ArcFace(Onnx):
     """An `Onnx` with one of InsightFace's files, such as `w600k_r50.onnx`, as `weights`.
 
-    If the graph scales the pixels itself, as those from MXNet do, `mean` becomes 0 and `std` 1.
-
     Example:
         >>> faceage.ArcFace("w600k_r50.onnx").license
         'non-commercial research only'
     """
-
-    may_scale_itself: ClassVar[bool] = True
 
     name: str = "ArcFace"
     license: str = "non-commercial research only"

@@ -21,14 +21,17 @@ def iresnet_depth(units: int) -> int | None:
 
 
 class IResNet(nn.Module):
-    """From RGB (n, 3, 112, 112) in -1 to 1, to embeddings (n, 512) that are not of unit length."""
+    """From RGB (n, 3, 112, 112) in -1 to 1, to embeddings (n, 512) that are not of unit length.
 
-    def __init__(self, depth: int = 18) -> None:
+    It is CVLface's variant, or with `insightface` that of InsightFace's `backbone.pth` files.
+    """
+
+    def __init__(self, depth: int = 18, insightface: bool = False) -> None:
         super().__init__()
         units, in_width = [], WIDTHS[0]
         for width, number in zip(WIDTHS, UNITS[depth], strict=True):
             for stride in [2] + [1] * (number - 1):
-                units.append(_Unit(in_width, width, stride))
+                units.append(_Unit(in_width, width, stride, insightface))
                 in_width = width
         self.input_layer = nn.Sequential(*_normalized_conv(3, WIDTHS[0]), nn.PReLU(WIDTHS[0]))
         self.body = nn.Sequential(*units)
@@ -37,7 +40,7 @@ class IResNet(nn.Module):
             nn.Dropout(0.4),
             nn.Flatten(),
             nn.Linear(in_width * (SIDE >> len(WIDTHS)) ** 2, 512),
-            nn.BatchNorm1d(512, affine=False),
+            nn.BatchNorm1d(512, affine=insightface),
         )
 
     def forward(self, pixels: torch.Tensor) -> torch.Tensor:
@@ -45,7 +48,7 @@ class IResNet(nn.Module):
 
 
 class _Unit(nn.Module):
-    def __init__(self, in_width: int, width: int, stride: int) -> None:
+    def __init__(self, in_width: int, width: int, stride: int, insightface: bool) -> None:
         super().__init__()
         self.res_layer = nn.Sequential(
             nn.BatchNorm2d(in_width),
@@ -53,11 +56,12 @@ class _Unit(nn.Module):
             nn.PReLU(width),
             *_normalized_conv(width, width, stride=stride),
         )
-        # InsightFace's variant convolves wherever it strides; this one only where it widens.
+        # InsightFace's variant convolves wherever it strides; CVLface's only where it widens.
+        convolves = stride > 1 if insightface else in_width != width
         self.shortcut_layer = (
-            nn.MaxPool2d(1, stride)
-            if in_width == width
-            else nn.Sequential(*_normalized_conv(in_width, width, 1, stride))
+            nn.Sequential(*_normalized_conv(in_width, width, 1, stride))
+            if convolves
+            else nn.MaxPool2d(1, stride)
         )
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:

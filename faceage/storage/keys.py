@@ -137,7 +137,11 @@ def is_builtin(cls: type) -> bool:
 
 def code_digest(cls: type) -> str | None:
     """The digest of the code behind a user's class, or None if some has no source file."""
-    modules = sorted({base.__module__ for base in cls.__mro__ if not is_builtin(base)})
+    return modules_digest(sorted({base.__module__ for base in cls.__mro__ if not is_builtin(base)}))
+
+
+def modules_digest(modules: list[str]) -> str | None:
+    """The digest of these imported modules' code, or None if some has no source file."""
     files = [Path(getattr(sys.modules.get(name), "__file__", None) or "") for name in modules]
     if not all(file.is_file() for file in files):
         return None

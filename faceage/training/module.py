@@ -12,9 +12,8 @@ from torch.nn.functional import affine_grid, cross_entropy, grid_sample, normali
 
 from faceage.training.data import Batch, CropsDataModule
 from faceage.training.margins import IdentityHead, MarginLogits
-from faceage.training.settings import Augmentation, Margin, Training
+from faceage.training.settings import LUMA, Augmentation, Margin, Training
 
-LUMA = (0.299, 0.587, 0.114)  # the shares of red, green and blue in gray (ITU-R BT.601)
 FMRS = np.geomspace(1e-3, 1e-1, 9)
 
 

@@ -11,6 +11,7 @@ from faceage.errors import require
 from faceage.settings import Share, settings
 
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
+LUMA = (0.299, 0.587, 0.114)  # the shares of red, green and blue in gray (ITU-R BT.601)
 PUBLISHED_MARGINS = {"arcface": 0.5, "cosface": 0.35, "adaface": 0.4}
 MOST_VALIDATION_SUBJECTS, MOST_VALIDATION_IMAGES_EACH = 200, 12  # each check scores every pair
 

@@ -133,8 +133,9 @@ def test_a_run_stopped_at_every_checkpoint_ends_the_same(check_every, cache, tmp
 
 
 @pytest.mark.slow
-def test_a_pretrained_iresnet_keeps_its_own_depth_and_normalization(cache, tmp_path):
-    torch.save(IResNet(34).state_dict(), tmp_path / "ir34.pt")
+@pytest.mark.parametrize("insightface", [False, True])
+def test_a_pretrained_iresnet_keeps_its_own_depth_and_normalization(cache, tmp_path, insightface):
+    torch.save(IResNet(34, insightface).state_dict(), tmp_path / "ir34.pt")
     backbone = Backbone("iresnet", 18, str(tmp_path / "ir34.pt"), "WebFace4M", ["body.15"])
     settings = replace(ONE_STEP, batch_size=2)
     matcher = trained(CNN(backbone=backbone, training=settings), cache, tmp_path / "out", 2)

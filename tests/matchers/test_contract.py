@@ -21,7 +21,13 @@ from faceage.scores.scorer import scorer
 from faceage.synthetic.source import Synthetic
 
 NAMES = sorted(path.stem for path in (CONFIGS / "matcher").glob("*.yaml"))
-LARGE = {"adaface", "dlib", "facenet", "mobilefacenet"}  # each takes seconds to load and to run
+LARGE = {
+    "adaface",
+    "dlib",
+    "facenet",
+    "mobilefacenet",
+    "torch",
+}  # each takes seconds to load and to run
 MATCHERS = [pytest.param(n, marks=pytest.mark.slow) if n in LARGE else n for n in NAMES]
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 from faceage.errors import FaceageError
 from faceage.matchers.contract import unit
@@ -44,6 +45,7 @@ def file(tmp_path):
             {"channels": "bgr", "mean": [120, 125, 130], "std": [1, 2, 3]},
             (CROPS[..., ::-1] - [120, 125, 130]) / [1, 2, 3],
         ),
+        (Onnx, {"scales": True}, {}, USUAL),
         (ArcFace, {}, {}, USUAL),
         (ArcFace, {"scales": True}, {}, USUAL),
         (SFace, {"batch": 1}, {}, CROPS),
@@ -52,6 +54,44 @@ def file(tmp_path):
 def test_the_model_gets_the_pixels_that_it_expects(kind, model, settings, pixels, cache, tmp_path):
     matcher = kind(str(tiny_model(tmp_path / "m.onnx", **model)), **settings).prepared(cache, "cpu")
     np.testing.assert_allclose(matcher.extractor("cpu")(CROPS), by_numpy(pixels), atol=1e-4)
+
+
+class Starting(torch.nn.Module):
+    """Starts with a function of the pixels, and then pools them."""
+
+    def __init__(self, start):
+        super().__init__()
+        self.start = start
+
+    def forward(self, pixels):
+        return torch.nn.functional.avg_pool2d(self.start(pixels), 8).flatten(1)
+
+
+MEANS = torch.tensor([104.0, 117.0, 123.0])[:, None, None]
+GRAYS = np.array([Image.fromarray(crop).convert("L") for crop in CROPS])[..., None]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize(
+    ("start", "pixels"),
+    [
+        (lambda x: (x - 127.5) * 0.0078125, CROPS),
+        (lambda x: x / 255 - 0.5, CROPS),
+        (lambda x: x * (1 / 127.5) - 1, CROPS),
+        (lambda x: x - MEANS, CROPS),
+        (lambda x: (x - 0.1) * 2, USUAL),
+        (lambda x: x, GRAYS / 127.5 - 1),
+        (lambda x: x.permute(0, 3, 1, 2) / 255, GRAYS),
+    ],
+)
+def test_scaling_and_gray_are_read_from_an_exported_graph(start, pixels, cache, tmp_path):
+    is_last = pixels is GRAYS
+    batch = torch.tensor(pixels if is_last else pixels.transpose(0, 3, 1, 2)).float()
+    torch.onnx.export(Starting(start), (batch,), tmp_path / "m.onnx", dynamo=False)
+    matcher = Onnx(tmp_path / "m.onnx").prepared(cache, "cpu")
+    expected = unit(Starting(start)(batch).numpy())
+    np.testing.assert_allclose(matcher.extractor("cpu")(CROPS), expected, atol=1e-3)
+    assert ("gray crops" in matcher.input_form(False)) == (pixels.shape[-1] == 1)
 
 
 @pytest.mark.slow
@@ -109,8 +149,9 @@ def test_faults_name_their_fix(file, cache, tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: page)
     for matcher, message in [
         (Onnx("absent.onnx"), "is not a file"),
-        (Onnx(str(page)), "cannot load"),
-        (ArcFace(str(page)), "not a whole ONNX model"),
+        (Onnx(str(page)), "not a whole ONNX model"),
+        (Onnx(str(tiny_model(tmp_path / "own.onnx", scales=True)), std=128), "scaled twice"),
+        (Onnx(file, channels="gray"), "matcher.channels=rgb"),
         (SFace(), "checksum"),
         (Onnx(file, crop=replace(Onnx(file).crop, width=96)), "crop.width"),
         (Onnx(str(tiny_model(tmp_path / "two.onnx", extra=True))), "matcher.output"),
