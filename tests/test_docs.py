@@ -134,7 +134,8 @@ def write_photos(cohort, folder):
 def stand_ins(cohort, tmp_path_factory):
     folder = tmp_path_factory.mktemp("stand-ins")
     photos, genuine = write_photos(cohort, folder), simulated.genuine_scores(30)
-    genuine.to_csv(folder / "genuine.csv", index=False)
+    for name in ("genuine.csv", "export.csv"):
+        genuine.to_csv(folder / name, index=False)
     pd.DataFrame({"score": [n / 40_000 for n in range(20_000)]}).to_csv(
         folder / "impostors.csv", index=False
     )

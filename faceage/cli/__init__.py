@@ -84,10 +84,7 @@ def _run(command: str, argv: list[str]) -> None:
         overrides = for_hydra([word for word in argv if word not in HELP_FLAGS])
         if set(HELP_FLAGS) & set(argv):
             print(command_help(command, *COMMANDS[command], overrides))
-            return
-        if command == "check" and any(word.startswith("scores=") for word in overrides):
-            overrides = ["~data", *overrides]  # and not a manifest, which needs a path
-        if is_sweep(overrides):
+        elif is_sweep(overrides):
             from faceage.cli.sweep import Sweep
 
             Sweep.plan(command, overrides).run()

@@ -98,8 +98,7 @@ def compose(command: str, overrides: list[str]) -> DictConfig:
     _register(command)
     parts = pairwise(part for word in overrides for part in word.split("=", 1))
     folders = [str(Path(name).resolve()) for flag, name in parts if flag in ("--config-dir", "-cd")]
-    words = [word for word in overrides if not word.startswith("-")]
-    settings = [word for word in words if "=" in word or word.startswith("~")]
+    settings = [word for word in overrides if "=" in word and not word.startswith("-")]
     with hydra.initialize_config_dir(str(CONFIGS), version_base="1.3"):
         return hydra.compose(command, [f"hydra.searchpath={folders}", *settings], True)
 
@@ -134,6 +133,9 @@ def _values(config: DictConfig) -> _Values:
     chosen = (HydraConfig.get() if in_job else config.hydra).runtime.choices.get("matcher")
     given: Any = OmegaConf.to_container(config, resolve=in_job)
     given.pop("hydra", None)
+    data = given.get("data", {})
+    if given.get("scores") and data.get("_target_") == "faceage.Manifest" and "path" not in data:
+        del data["_target_"]  # for check's scores, `data` only says how to read them
     by_matcher, matchers = given.pop("matchers", {}), choices("matcher")
     for name in by_matcher:
         require(name in matchers, f"matchers.{name} names no matcher.{suggestion(name, matchers)}")

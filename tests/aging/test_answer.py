@@ -98,6 +98,7 @@ def test_failures_with_blank_rows_weigh_on_each_group_as_they_should():
     assert len(found) == 12 and found["rejected"].between(expected["low"], expected["high"]).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lacking", [["gender", "enroll_age"], ["lapse_years"]])
 def test_a_comparison_keeps_failures_whose_rows_are_half_empty(family, lacking, tmp_path):
     failing = family.assign(score=(family["score"] + 0.03).mask(family.index % 11 == 0))
@@ -153,6 +154,7 @@ def test_children_and_adults_are_never_pooled(family):
     assert "by adults" in at(family.drop(columns="lapse_years")).headline
 
 
+@pytest.mark.slow
 def test_the_age_keys_choose_by_the_age_at_enrollment(family, tmp_path):
     young = faceage.Protocol(min_age=5, max_age=12)
     alone = at(family.query("5 <= enroll_age <= 12"))
@@ -199,6 +201,7 @@ def test_given_thresholds_are_checked_against_the_files_impostors(tmp_path):
     pd.testing.assert_frame_equal(again.operating_points, study.operating_points)
 
 
+@pytest.mark.slow
 def test_a_comparison_pairs_attempts_and_tests_against_the_baseline(family, tmp_path):
     worse = family.assign(score=family["score"] - 0.004 * family["lapse_years"])
     hiding = worse.assign(score=worse["score"].where(worse["score"] >= 0.5))
@@ -244,6 +247,7 @@ def evaluated(folder, failing, **rules):
     return run, manifest.sort_values(["subject", "age"]), vectors
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pairs", ["enrollment", "all"])
 def test_the_attempts_are_those_of_a_plain_loop(pairs, tmp_path):
     run, manifest, vectors = evaluated(

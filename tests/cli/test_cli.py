@@ -43,8 +43,8 @@ def test_each_command_describes_every_key_and_has_the_defaults_of_its_function(c
     assert not undescribed(keys_of(command, []))
     parameters = inspect.signature(getattr(faceage, command)).parameters
     # Given scores=, check takes no data set, which is how its function stands by default.
-    for key, value in built(command, ["~data"] if command == "check" else []).items():
-        if parameters[key].default is not inspect.Parameter.empty:
+    for key, value in built(command, ["scores=s"] if command == "check" else []).items():
+        if key != "scores" and parameters[key].default is not inspect.Parameter.empty:
             assert value == parameters[key].default, key
 
 
