@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 import faceage
+from faceage.aging.answer import same_group
 from faceage.storage.keys import file_digest
 from tests import simulated
 
@@ -227,6 +228,11 @@ def test_fgnet_keeps_its_figures_close_to_plain_facenet_pytorch(
     assert ours == pytest.approx(PINNED[protocol], abs=1e-4)
     assert (np.abs(np.subtract(ours, PLAIN[protocol])) < [0.01, 0.03, 0.005]).all()
     assert results["counts"]["failed_images"] <= 3
+    study = faceage.Run(tmp_path / "run").result
+    bins = same_group(study.rejections_by_lapse, study.periods.iloc[0])
+    curve = same_group(study.predict(bins["lapse_mean"]), study.periods.iloc[0])["rejected"]
+    assert (bins["rejected_low"].to_numpy() <= curve).all()
+    assert (curve <= bins["rejected_high"].to_numpy()).all()
     if protocol == "msp":
         assert [
             results["counts"][key] for key in ("images", "subjects", "genuine", "impostor")
