@@ -8,7 +8,7 @@ from pathlib import Path
 from PIL import ExifTags, Image
 from pillow_heif import register_heif_opener
 
-from faceage.tables.cells import YEARS
+from faceage.tables.dates import YEARS
 
 # EXIF's own form is 2004:03:25 12:00:00, with blanks for what is unknown. Cameras write others.
 MOMENT = re.compile(

@@ -40,14 +40,13 @@ def reject_summaries(table: InputTable) -> None:
         table.reject(alone, "the row has nothing but a subject", "subject", "Delete it.")
 
 
-def reject_strays_among_impostors(table: InputTable) -> None:
+def reject_strays_among_impostors(table: InputTable, rows: pd.DataFrame) -> None:
     """Note summaries, and images against themselves, in a table that names no subjects."""
     for name in table.cells.columns.drop("score")[:1]:
         table.reject(
             are_summaries(table.cells[name]), "the row sums up the others", name, "Delete it."
         )
-    same_image = same_images(table.cells.assign(score=table.scores("score")))
-    table.reject(same_image, "an image is compared with itself", fix="Delete the row.")
+    table.reject(same_images(rows), "an image is compared with itself", fix="Delete the row.")
 
 
 def reject_repeats(table: InputTable, rows: pd.DataFrame) -> None:
