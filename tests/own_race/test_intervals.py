@@ -63,17 +63,19 @@ def test_repeating_the_same_subjects_does_not_narrow_an_interval():
     values = np.random.default_rng(0).integers(2, size=40).astype(float)
     repeated = outcomes(values[intervals.tested[:, 0]])
     student = stats.ttest_1samp(values, 0).confidence_interval()
-    wilson = stats.binomtest(int(values.sum()), 40).proportion_ci(method="wilson")
+    # Wilson's interval, at the level that Student's quantile and the sample variance amount to.
+    level = 2 * stats.norm.cdf(stats.t.ppf(0.975, 39) * np.sqrt(40 / 39)) - 1
+    wilson = stats.binomtest(int(values.sum()), 40).proportion_ci(level, method="wilson")
     assert intervals.mean(repeated)[1:] == pytest.approx(tuple(student))
-    assert intervals.rate(repeated)[1:] == pytest.approx(tuple(wilson), abs=0.007)
+    assert intervals.rate(repeated)[1:] == pytest.approx(tuple(wilson))
 
 
 def test_the_luck_of_a_draw_counts_by_the_draws_reported():
-    intervals = drawn(pool_of(2000, 2000), 200)
-    luck = np.random.default_rng(0).standard_normal((200, 1))
+    intervals = drawn(pool_of(20_000, 20_000), 2000)  # enough that influence has no noise
+    luck = np.random.default_rng(0).standard_normal((2000, 1))
     found = outcomes(luck + np.zeros(6))
     assert intervals.mean(found).value == pytest.approx(luck[:10].mean())
-    assert intervals.variance(found) == pytest.approx(luck.var(ddof=1) / 10, rel=0.05)
+    assert intervals.variance(found) == pytest.approx(luck.var(ddof=1) / 10, rel=1e-3)
 
 
 def test_a_larger_pool_needs_fewer_draws():
