@@ -1,5 +1,6 @@
 """The study's answer in plain sentences."""
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -7,7 +8,9 @@ import pandas as pd
 
 from faceage.aging.cautions import ABOUT_MODELS, is_off_target
 from faceage.aging.fits import HORIZON_YEARS
-from faceage.aging.groups import ADULT, LIFE_STAGE, UNKNOWN_AGE, has_children_and_adults
+from faceage.aging.groups import ADULT, LIFE_STAGE, UNKNOWN_AGE, are_main, has_children_and_adults
+from faceage.aging.inputs import Analysis
+from faceage.page.blocks import Cell
 from faceage.page.numbers import CI, count, interval, percent, plural, target, two_digits, years
 from faceage.stats.bootstrap import CONFIDENCE, Estimate
 from faceage.stats.curve import Crossing
@@ -89,12 +92,12 @@ def beside(study: "Study") -> str:
 
 def main_rows(table: pd.DataFrame, fmr: float | None) -> pd.DataFrame:
     """A table's rows for everyone, or for each life stage, at one FMR."""
-    return table[(table["fmr"] == fmr) & (table["by"].isna() | (table["by"] == LIFE_STAGE))]
+    return table[(table["fmr"] == fmr) & are_main(table)]
 
 
 def same_group(table: pd.DataFrame, row: pd.Series) -> pd.DataFrame:
-    """A table's rows that have this row's FMR and group."""
-    names = ["fmr", "by", "group", "among"]
+    """A table's rows that have this row's FMR and group and, in a comparison, its run."""
+    names = table.columns.intersection(["run", "fmr", "by", "group", "among"])
     return table[
         ((table[names] == row[names]) | (table[names].isna() & row[names].isna())).all(axis=1)
     ]
@@ -128,6 +131,27 @@ def period_text(period: Estimate, status: object) -> str:
     if np.isinf(high):
         return f"{years(value)} ({years(low)} or more)"
     return interval(*period, years)
+
+
+def group_cell(row: pd.Series) -> str:
+    """The group of a table's row."""
+    return group_name(row["by"], row["group"], row["among"])
+
+
+def period_cell(row: pd.Series) -> str:
+    """The period of a row of `periods`."""
+    return period_text(Estimate(*row[["years", "low", "high"]]), row["status"])
+
+
+def period_cells(horizons: pd.DataFrame, settings: Analysis) -> dict[str, Cell]:
+    """The cells for a row of `periods`: its period, and its share rejected at each horizon."""
+
+    def rejected(horizon: float, row: pd.Series) -> str:
+        own = same_group(horizons, row).set_index("years").loc[horizon]
+        return interval(own["rejected"], own["low"], own["high"], percent)
+
+    cells: dict[str, Cell] = {f"Years under {target(settings.max_fnmr)}": period_cell}
+    return cells | {f"Rejected at {h:g} years": partial(rejected, h) for h in settings.horizons}
 
 
 def _spans_adulthood(band: str) -> bool:

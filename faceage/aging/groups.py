@@ -99,10 +99,10 @@ def groups_of(attempts: pd.DataFrame, settings: "Analysis", min_group: int) -> l
 def members(attempts: pd.DataFrame, settings: "Analysis") -> dict[GroupKey, pd.Index]:
     """The subjects of each group that has an FMR, which needs each subject to be in one group."""
     subject, names = pd.factorize(attempts["subject"])
-    found = {}
+    sizes, found = np.bincount(subject), {}
     for group in groups_of(attempts, settings, min_group=1):
         own = np.unique(subject[group.rows])
-        if group.by and np.bincount(subject)[own].sum() == len(group.rows):
+        if group.by and sizes[own].sum() == len(group.rows):
             found[group.key] = names[own]
     return found
 
@@ -145,6 +145,11 @@ def levels_of(column: pd.Series, age_bands: list[int]) -> pd.Categorical:
     texts = [f"{cut:.15g}" for cut in cuts]
     labels = [f"under {texts[0]}", *map(" to ".join, pairwise(texts)), f"{texts[-1]} and up"]
     return pd.Categorical(pd.cut(column, [-np.inf, *cuts, np.inf], right=False, labels=labels))
+
+
+def are_main(table: pd.DataFrame) -> pd.Series:
+    """Whether each row of a table is for everyone or for a life stage."""
+    return table["by"].isna() | (table["by"] == LIFE_STAGE)
 
 
 def in_reading_order(table: pd.DataFrame, by: str = "by") -> pd.DataFrame:

@@ -11,7 +11,7 @@ from faceage import __version__
 from faceage.aging import answer, figures, page_models
 from faceage.aging.cautions import ABOUT_MODELS
 from faceage.aging.fits import own_trends
-from faceage.aging.groups import LIFE_STAGE, groups_of, in_reading_order
+from faceage.aging.groups import are_main, groups_of, in_reading_order
 from faceage.datasets.statistics import score_statistics
 from faceage.page.blocks import (
     SYNTHETIC,
@@ -92,11 +92,10 @@ def _opening(study: "Study") -> Iterator[Block]:
 def _over_time(study: "Study") -> Iterator[Block]:
     if study.periods.empty:
         return
-    periods = study.periods
-    is_main = periods["by"].isna() | (periods["by"] == LIFE_STAGE)
-    yield _periods_table(study, "reenrollment", periods[is_main], {"FMR": column("fmr", target)})
+    periods = study.periods[are_main(study.periods)]
+    yield _periods_table(study, "reenrollment", periods, {"FMR": column("fmr", target)})
     cells = {
-        "Group": _group_cell,
+        "Group": answer.group_cell,
         "Lapse in years": lapses,
         "Subjects": column("subjects", count),
         "Attempts": column("trials", count),
@@ -110,23 +109,10 @@ def _over_time(study: "Study") -> Iterator[Block]:
     yield from table("rejections_by_lapse", caption, rows, cells)
 
 
-def _group_cell(row: pd.Series) -> str:
-    return answer.group_name(row["by"], row["group"], row["among"])
-
-
 def _periods_table(study: "Study", name: str, rows: pd.DataFrame, also: dict[str, Cell]) -> Table:
     """Each row's period, and its share rejected at each horizon."""
-
-    def period(row: pd.Series) -> str:
-        return answer.period_text(Estimate(*row[["years", "low", "high"]]), row["status"])
-
-    def rejected(horizon: float, row: pd.Series) -> str:
-        own = answer.same_group(study.horizons, row).set_index("years").loc[horizon]
-        return interval(own["rejected"], own["low"], own["high"], percent)
-
-    settings = study.inputs.settings
-    cells = {"Group": _group_cell, **also, f"Years under {target(settings.max_fnmr)}": period}
-    cells |= {f"Rejected at {h:g} years": partial(rejected, h) for h in settings.horizons}
+    cells = {"Group": answer.group_cell, **also}
+    cells |= answer.period_cells(study.horizons, study.inputs.settings)
     where = "" if "FMR" in also else f" at FMR {target(study.fmr or 0)}"
     caption = (
         f"The re-enrollment period{where}, and the share of genuine attempts rejected, with 95% "
@@ -402,8 +388,8 @@ def _methods(study: "Study") -> Iterator[Block]:
     if study.reenrollment:
         sentences.append(
             "An attempt was rejected if it scored below the threshold or gave no score. The share "
-            "rejected was modeled by a probit regression on a penalized spline of the lapse, and "
-            "the re-enrollment period is the lapse at which it reaches "
+            "rejected was modeled by a probit regression on a penalized spline of the lapse, "
+            "above a constant floor, and the re-enrollment period is the lapse at which it reaches "
             f"{target(study.reenrollment.share)}. Its 95% intervals are Wilson's, at the effective "
             "number of trials that a sandwich variance over subjects gives"
             + ("." if inputs.thresholds else ", with the variance of the threshold added.")

@@ -45,6 +45,8 @@ class Differences(NamedTuple):
         pairs = list(combinations(studies, 2))
         if baseline:
             pairs = [(baseline, run) for run in studies if run != baseline]
+        ranks = {name: study.inputs.judged["score"].rank() for name, study in studies.items()}
+        rank_alike = {(base, run): ranks[base].equals(ranks[run]) for base, run in pairs}
         rows, periods, horizons = [], [], []
         for by_run in _groups_side_by_side(studies):
             measured = {name: dict(_measured(group)) for name, group in by_run.items()}
@@ -53,7 +55,9 @@ class Differences(NamedTuple):
                 horizons += [{"run": name, **row} for row in group.horizon_rows()]
             for base, run in pairs:
                 labels = by_run[run].group.labels.values()
-                are_one = _are_one(by_run[run], by_run[base])
+                # Runs that rank and decide alike are one matcher on two scales.
+                first, second = by_run[base].decisions, by_run[run].decisions
+                are_one = rank_alike[base, run] and np.array_equal(first.rejected, second.rejected)
                 for figure, own in measured[run].items():
                     difference = NONE if are_one else Difference.of(own, measured[base][figure])
                     rows.append((run, base, *figure, *labels, *difference))
@@ -77,14 +81,6 @@ def _groups_side_by_side(studies: dict[str, Study]) -> Iterator[dict[str, Reject
                 name: Rejections(study.inputs, points[fmr], group)
                 for (name, study), points in zip(studies.items(), usable, strict=True)
             }
-
-
-def _are_one(first: Rejections, second: Rejections) -> bool:
-    """Whether two runs decide and rank all attempts alike, as one matcher on two scales does."""
-    if (first.decisions.rejected != second.decisions.rejected).any():
-        return False
-    ranks = [run.inputs.judged["score"].rank() for run in (first, second)]
-    return ranks[0].equals(ranks[1])
 
 
 def _measured(group: Rejections) -> Iterator[tuple[Figure, Measured]]:

@@ -9,9 +9,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from faceage import __version__
-from faceage.aging.answer import group_name, main_rows, period_text, same_group, whom
+from faceage.aging.answer import group_cell, main_rows, period_cell, period_cells, whom
 from faceage.aging.cautions import ABOUT_MODELS, is_off_target
-from faceage.aging.groups import LIFE_STAGE, in_reading_order
+from faceage.aging.groups import LIFE_STAGE, are_main, in_reading_order
 from faceage.aging.models import MODEL_PERIOD
 from faceage.aging.page_models import MARKS, parameter_table, years_cell
 from faceage.page import style
@@ -114,7 +114,9 @@ def lead(comparison: "Comparison") -> str:
         main = main_rows(comparison.periods, comparison.fmr)
         for group, rows in main.groupby("group", sort=False, dropna=False):
             among = "" if pd.isna(group) else f" among {whom(group)}"
-            periods = ", ".join(f"{_period(row)} for {row['run']}" for _, row in rows.iterrows())
+            periods = ", ".join(
+                f"{period_cell(row)} for {row['run']}" for _, row in rows.iterrows()
+            )
             sentences.append(f"Years with under {limit} rejected{among}: {periods}.")
     return " ".join(sentences)
 
@@ -125,14 +127,6 @@ def _shares(comparison: "Comparison") -> pd.Series:
     if "headline_rejected" not in runs:  # release 0.1.0 ranked by the FNMR
         return runs["fnmr"].sort_values(kind="stable")
     return runs["headline_rejected"].dropna().sort_values(kind="stable")
-
-
-def _period(row: pd.Series) -> str:
-    return period_text(Estimate(*row[["years", "low", "high"]]), row["status"])
-
-
-def _group(row: pd.Series) -> str:
-    return group_name(row["by"], row["group"], row["among"])
 
 
 def page(comparison: "Comparison") -> Page:
@@ -168,22 +162,8 @@ def _opening(comparison: "Comparison") -> Iterator[Block]:
 def _by_group(comparison: "Comparison") -> Iterator[Block]:
     if comparison.periods.empty:
         return
-
-    def rejected(horizon: float, row: pd.Series) -> str:
-        own = (
-            same_group(comparison.horizons, row)
-            .set_index(["run", "years"])
-            .loc[row["run"], horizon]
-        )
-        return interval(own["rejected"], own["low"], own["high"], percent)
-
-    settings = comparison.settings
-    cells = {
-        "Group": _group,
-        "Run": column("run"),
-        f"Years under {target(settings.max_fnmr)}": _period,
-    }
-    cells |= {f"Rejected at {h:g} years": partial(rejected, h) for h in settings.horizons}
+    cells = {"Group": group_cell, "Run": column("run")}
+    cells |= period_cells(comparison.horizons, comparison.settings)
     rows = in_reading_order(comparison.periods[comparison.periods["fmr"] == comparison.fmr])
     caption = (
         "Each run's re-enrollment period and share rejected, at its own threshold, with 95% "
@@ -245,7 +225,7 @@ def _differences(comparison: "Comparison") -> Iterator[Block]:
     yield Text(text)
 
     def difference(row: pd.Series) -> str:
-        (value, low, high) = Estimate.from_row(row, "difference")
+        value, low, high = Estimate.from_row(row, "difference")
         write = DIFFERENCES[row["figure"]][1]
         if np.isnan(value) and np.isfinite(low):  # a period is known only by a bound
             return f"at least {write(low)}"
@@ -265,16 +245,18 @@ def _differences(comparison: "Comparison") -> Iterator[Block]:
     tests = {"Difference": difference, "p": p}
     rows = rows[(rows["run"] == anchor) | (rows["baseline"] == anchor)]
     binned = rows["figure"] == "fnmr_by_lapse"
-    grouped = rows["by"].notna() & (rows["by"] != LIFE_STAGE)
+    grouped = ~are_main(rows)
     caption = "Differences, with paired 95% intervals."
-    cells = pair | ({"Group": _group} if (rows["by"] == LIFE_STAGE).any() else {}) | figure | tests
+    cells = (
+        pair | ({"Group": group_cell} if (rows["by"] == LIFE_STAGE).any() else {}) | figure | tests
+    )
     yield from table("differences", caption, rows[~binned & ~grouped], cells)
     caption = "Differences within each group."
     by_group = in_reading_order(
         rows[grouped & (rows["figure"] != "rejected")] if len(comparison.periods) else rows[grouped]
     )
     yield from table(
-        "differences_by_group", caption, by_group, pair | {"Group": _group} | figure | tests
+        "differences_by_group", caption, by_group, pair | {"Group": group_cell} | figure | tests
     )
     caption = "Differences in FNMR by lapse, in percentage points."
     cells = pair | {"Lapse in years": lapses} | tests
@@ -303,7 +285,8 @@ def _methods(comparison: "Comparison") -> Iterator[Block]:
     if len(comparison.periods):
         sentences.append(
             "An attempt was rejected if it scored below the threshold or gave no score. Each run's "
-            "share rejected was modeled by a probit regression on a penalized spline of the lapse. "
+            "share rejected was modeled by a probit regression on a penalized spline of the lapse, "
+            "above a constant floor. "
             "The intervals of its differences join the two runs' own intervals by their "
             "correlation over subjects (Zou and Donner, 2008)."
         )

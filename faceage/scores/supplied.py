@@ -160,15 +160,15 @@ class ScoreSheet:
         for chunk in self.sheet.chunks(names):
             table = self.sheet.table(chunk, floats=["score"], coded=SUBJECTS)
             table.decimals = decimals  # what one chunk shows holds for the next
-            if (
-                not self.has_header and self.sheet.delimiter
-            ):  # a short line's score would stand in another column
+            # A short line's score would stand in another column.
+            if not self.has_header and self.sheet.delimiter:
                 table.reject(table.cells.iloc[:, -1].isna(), "the line has too few fields")
+            scored = table.cells.assign(score=table.scores("score"))
             if self._has_impostors_of_nobody:
-                rows.reject_strays_among_impostors(table)
+                rows.reject_strays_among_impostors(table, scored)
                 table.finish()
-                kinds.require_one_kind(table, table.scores("score"), "impostor")
-            labeled = self._labeled(table.cells.assign(score=table.scores("score")), table)
+                kinds.require_one_kind(table, scored["score"], "impostor")
+            labeled = self._labeled(scored, table)
             table.finish()
             yield labeled
 
