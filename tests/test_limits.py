@@ -13,7 +13,7 @@ import pytest
 
 import faceage
 from faceage.scores.scorer import Scorer
-from faceage.tables import sheets
+from faceage.tables import files, sheets, text, workbooks
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 QUICK = faceage.Analysis(bootstrap=0, fmr=[0.01])
@@ -29,7 +29,7 @@ def test_a_packed_table_is_judged_unpacked_and_unread(tmp_path, monkeypatch, suf
         file.write_bytes(gzip.compress(rows.to_csv(index=False).encode()))
     assert file.stat().st_size < 100_000
     monkeypatch.setattr(sheets, "MOST_BYTES", 1_000_000)
-    for kind in (sheets.TextSheet, sheets.ParquetSheet):
+    for kind in (text.TextSheet, files.ParquetSheet):
         monkeypatch.setattr(kind, "_chunks", lambda *_: pytest.fail("The rows were read."))
     with pytest.raises(faceage.FaceageError, match="over the limit"):
         faceage.Manifest(file).load(None)
@@ -60,7 +60,7 @@ def test_a_stray_cell_costs_nothing(tmp_path, monkeypatch, stray):
     clean = faceage.Manifest(workbook(tmp_path / "clean.xlsx")).load(None).images
     assert clean["subject"].to_dict() == {4: "7", 6: "007"}
     file = workbook(tmp_path / "stray.xlsx", stray)
-    assert sheets._size_and_sparseness(file)[1]  # or calamine would allocate the extent
+    assert workbooks._size_and_sparseness(file)[1]  # or calamine would allocate the extent
     pd.testing.assert_frame_equal(faceage.Manifest(file).load(None).images, clean)
 
 
@@ -68,7 +68,7 @@ def test_a_workbook_is_judged_unpacked(tmp_path, monkeypatch):
     file = workbook(tmp_path / "m.xlsx")
     with zipfile.ZipFile(file, "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/more.xml", " " * 2_000_000)
-    monkeypatch.setattr(sheets, "MOST_WORKBOOK_BYTES", 1_000_000)
+    monkeypatch.setattr(workbooks, "MOST_WORKBOOK_BYTES", 1_000_000)
     with pytest.raises(faceage.FaceageError, match="for a workbook, once unpacked"):
         faceage.Manifest(file).load(None)
 

@@ -13,14 +13,8 @@ import pyarrow as pa
 from faceage.errors import FaceageError, require
 from faceage.tables import Reading
 from faceage.tables.cells import InputTable
-from faceage.tables.sheets import (
-    HEADER_WITHIN,
-    MOST_BYTES,
-    PARQUET,
-    WORKBOOKS,
-    open_sheet,
-    require_room,
-)
+from faceage.tables.files import PARQUET, WORKBOOKS, open_sheet
+from faceage.tables.sheets import HEADER_WITHIN, MOST_BYTES, require_room
 
 PATHS, SUBJECTS = ["path_a", "path_b"], ["subject_a", "subject_b"]
 COLUMNS = [*PATHS, *SUBJECTS, "same", "fold"]

@@ -22,7 +22,7 @@ from faceage.errors import FaceageError, require
 from faceage.settings import settings
 from faceage.storage.cache import Cache, cached_folder
 from faceage.storage.weights import download
-from faceage.tables.sheets import TABLES, open_sheet
+from faceage.tables.files import TABLES, open_sheet
 
 SUFFIXES: tuple[str, ...] = (
     ".jpg",

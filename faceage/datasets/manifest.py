@@ -25,7 +25,8 @@ from faceage.settings import settings
 from faceage.storage.cache import Cache
 from faceage.tables import Reading
 from faceage.tables.cells import Converter, InputTable
-from faceage.tables.sheets import Sheet, open_sheet
+from faceage.tables.files import open_sheet
+from faceage.tables.sheets import Sheet
 
 OLDEST = 125  # years; nobody has lived longer
 
@@ -43,7 +44,8 @@ SCHEMA = {
     "path": Column(InputTable.paths, "image"),
     "subject": Column(InputTable.identifiers),
     **dict.fromkeys(["date", "birth_date"], Column(InputTable.dates)),
-    **dict.fromkeys(["age", "quality"], Column(InputTable.numbers, "image")),
+    "age": Column(InputTable.years, "image"),
+    "quality": Column(InputTable.numbers, "image"),
     **dict.fromkeys(EYES, Column(InputTable.numbers)),
     **dict.fromkeys(GROUPS, Column(InputTable.labels, "subject")),
     "sha256": Column(per="image"),

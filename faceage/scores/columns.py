@@ -9,7 +9,8 @@ from faceage.scores.pairs import SUBJECTS
 from faceage.tables.cells import Converter, InputTable
 from faceage.tables.sheets import Sheet
 
-NUMBERS = ["lapse_years", "enroll_age", "probe_age", "enroll_quality", "probe_quality"]
+YEARS = ["lapse_years", "enroll_age", "probe_age"]
+NUMBERS = [*YEARS, "enroll_quality", "probe_quality"]
 DATES = ["enroll_date", "probe_date", "birth_date"]
 KEYS = ["enroll_key", "probe_key"]
 IDS = ["enroll_id", "probe_id"]  # of subjects or of images, which only the rows can tell
@@ -22,6 +23,7 @@ CONVERTERS: dict[str, Converter] = {
     **dict.fromkeys(TEXT, InputTable.text),
     **dict.fromkeys(GROUPS, InputTable.labels),
     **dict.fromkeys([*NUMBERS, "rank", "best_impostor", "gallery"], InputTable.numbers),
+    **dict.fromkeys(YEARS, InputTable.years),
     **dict.fromkeys(DATES, InputTable.dates),
 }
 MARKS = ["genuine", "impostor"]  # a column that is true of such pairs

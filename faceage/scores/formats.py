@@ -24,7 +24,8 @@ from faceage.tables.cells import (
     mostly_numbers,
     pair_marks,
 )
-from faceage.tables.sheets import ROWS_AT_ONCE, TextSheet
+from faceage.tables.sheets import ROWS_AT_ONCE
+from faceage.tables.text import TextSheet
 
 ScoreFormat = Literal["auto", "table", "bob", "pyeer", "pyeer_histogram"]
 BOB_COLUMNS = {

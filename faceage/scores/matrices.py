@@ -10,6 +10,8 @@ from faceage.scores.rows import NAME_OR_STATISTIC, are_summaries, folders
 from faceage.tables.cells import mostly_numbers
 from faceage.tables.sheets import MOST_ROWS, FrameSheet, Sheet
 
+FEWEST_IMPOSTORS = 20  # whose range can show what is no score
+
 
 def matrix_as_rows(sheet: Sheet) -> FrameSheet | None:
     """A row for each cell, if the sheet is a matrix of scores with IDs along its top and its side.
@@ -52,6 +54,7 @@ def matrix_as_rows(sheet: Sheet) -> FrameSheet | None:
     scores = table.scores("score").reindex(index).to_numpy().reshape(len(down), -1)
     table.finish()
 
+    _require_only_scores(sheet, scores, _subjects(down), _subjects(across))
     wanted = np.ones(scores.shape, bool)
     if down.tolist() == across.tolist():
         wanted = _compared_once(scores, has_repeats=not _subjects(down).is_unique)
@@ -84,6 +87,29 @@ def _is_matrix(corner: str, across: pd.Series, down: pd.Series, cells: pd.Series
     is_numeric = mostly_numbers(cells)
     shares_ids = _subjects(down.dropna()).isin(_subjects(across)).any()
     return bool(is_numeric and shares_ids and not down.eq(corner).any())
+
+
+def _require_only_scores(
+    sheet: Sheet, scores: np.ndarray, down: pd.Series, across: pd.Series
+) -> None:
+    """Refuse a line such as `age`, whose ID is on one edge only and whose numbers are no scores."""
+    shared_rows, shared_columns = down.isin(across).to_numpy(), across.isin(down).to_numpy()
+    different = down.to_numpy()[:, None] != across.to_numpy()
+    impostors = pd.Series(scores[different & np.outer(shared_rows, shared_columns)]).dropna()
+    if len(impostors) < FEWEST_IMPOSTORS:
+        return
+    for labels, lines in (
+        (down[~shared_rows], scores[~shared_rows]),
+        (across[~shared_columns], scores.T[~shared_columns]),
+    ):
+        numbers = pd.DataFrame(lines, labels)
+        is_apart = ~numbers.median(axis=1).between(impostors.min(), impostors.max())
+        strays = numbers.index[is_apart & (numbers.nunique(axis=1) > 1)]  # one value is a code
+        require(
+            strays.empty,
+            f"In {sheet.source}, the numbers of {''.join(strays[:1])!r} are unlike all the other "
+            "impostor scores. A matrix holds only scores, so delete that line.",
+        )
 
 
 def _subjects(labels: pd.Series) -> pd.Series:

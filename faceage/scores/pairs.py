@@ -109,6 +109,23 @@ class StoredImpostors:
         """Each chunk's lowest and highest score, if it is beyond the sample's."""
         return self._ends[(self._ends < self._sample.min()) | (self._ends > self._sample.max())]
 
+    def is_repeated(self) -> bool:
+        """Whether the rows are one list several times over.
+
+        That changes no rate. It narrows the intervals, which past `SAMPLE` rows no longer shows.
+        """
+        if self.pairs > SAMPLE or len(np.unique(self._sample[:1000])) < 10:
+            return False
+        columns = [np.concatenate(parts) for parts in zip(*self._parts(), strict=True)]
+        return any(
+            all(
+                (column.reshape(copies, -1) == column[: self.pairs // copies]).all()
+                for column in columns
+            )
+            for copies in (2, 3, 5)
+            if self.pairs % copies == 0
+        )
+
     def above(self, floor: float) -> Iterator[Scored]:
         for scores, *sides in self._parts():
             kept = np.flatnonzero(scores >= floor)

@@ -30,10 +30,30 @@ def are_summaries(labels: pd.Series) -> pd.Series:
     return sure | (at_the_end & (at_the_end.sum() > 1))
 
 
+def _sums_up_its_table(table: InputTable) -> pd.Series:
+    """Whether each row is the last, its subject's only one, and has a statistic of those above.
+
+    Whatever its label, such a row has the mean of two columns. `Max` or `Min` needs only its score.
+    """
+    cells = table.cells
+    is_last = pd.Series(cells.index == cells.index[-1], cells.index)
+    label = cells["subject"].iloc[-1]
+    if len(cells) <= RUN or (cells["subject"] == label).sum() != 1:
+        return is_last & False
+    numbers = cells.filter(["score", *NUMBERS]).astype("str")
+    numbers = numbers.apply(lambda text: pd.to_numeric(text.str.replace(",", "."), errors="coerce"))
+    numbers = numbers.loc[:, numbers.iloc[-1].notna() & (numbers.nunique() > 1)]
+    statistic = label.lower().rstrip(".:")
+    is_named = statistic in ("min", "max")
+    above = numbers.iloc[:-1].agg(statistic if is_named else "mean") if numbers.size else np.nan
+    is_close = (numbers.iloc[-1] - above).abs() <= 1e-3 * numbers.std()
+    return is_last & bool(is_close.all() and len(is_close) >= (1 if is_named else 2))
+
+
 def reject_summaries(table: InputTable) -> None:
     """Note the rows that sum up others, or that are only a heading."""
     subjects = table.cells["subject"]
-    summary = are_summaries(subjects)
+    summary = are_summaries(subjects) | _sums_up_its_table(table)
     table.reject(summary, "the row sums up the others", "subject", "Delete it.")
     if table.cells.columns.isin(["lapse_years", "probe_age", "probe_date"]).any():
         alone = subjects.notna() & (table.cells.count(axis=1) == 1) & ~summary
@@ -158,6 +178,8 @@ def with_time(rows: pd.DataFrame, table: InputTable) -> pd.DataFrame:
         wrong = (known[name] - other).abs() > slack + more
         table.reject(wrong, f"{name} contradicts {source}", name, fix)
     probe_age = known["probe_age"].fillna(age + lapse)
+    too_old = (probe_age > OLDEST) & (age <= OLDEST) & (lapse <= OLDEST)
+    table.reject(too_old, f"the age at the probe is over {OLDEST}. Is the lapse in months?")
     times = {"lapse_years": lapse, "enroll_age": age, "probe_age": probe_age}
     return rows.drop(columns=DATES, errors="ignore").assign(**times)
 

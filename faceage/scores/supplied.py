@@ -22,7 +22,9 @@ from faceage.scores.formats import ScoreFormat
 from faceage.scores.pairs import SUBJECTS, StoredImpostors
 from faceage.tables import Reading
 from faceage.tables.cells import InputTable, name_rows, require_header
-from faceage.tables.sheets import TextSheet, open_sheet, require_room
+from faceage.tables.files import open_sheet
+from faceage.tables.sheets import require_room
+from faceage.tables.text import TextSheet
 
 FailureScore = float | list[float] | None
 IMPOSTOR_COLUMNS = ["score", *MARKS, *SUBJECTS]
@@ -150,10 +152,11 @@ class ScoreSheet:
         self.names_subjects = "subject" in sheet.names or "probe_subject" in sheet.names
         self._has_impostors_of_nobody = subjects is not None and not self.is_labeled
 
-    def chunks(self, names: list[str] | None = None) -> Iterator[pd.DataFrame]:
+    def chunks(self, names: list[str] | None = None, sign: int = 1) -> Iterator[pd.DataFrame]:
         """These columns, or all, with `score` as a number and NaN for a failure to acquire.
 
-        Labeled rows also have `genuine`, which is true or false.
+        Labeled rows also have `genuine`, which is true or false. `sign` is -1 for distances, which
+        are checked as such but not yet negated.
         """
         decimals: dict[str, str | None] = {}
         self.sheet.types = TYPES
@@ -165,7 +168,9 @@ class ScoreSheet:
                 table.reject(table.cells.iloc[:, -1].isna(), "the line has too few fields")
             scored = table.cells.assign(score=table.scores("score"))
             if self._has_impostors_of_nobody:
-                rows.reject_strays_among_impostors(table, scored)
+                rows.reject_strays_among_impostors(
+                    table, scored.assign(score=sign * scored["score"])
+                )
                 table.finish()
                 kinds.require_one_kind(table, scored["score"], "impostor")
             labeled = self._labeled(scored, table)
@@ -221,7 +226,7 @@ class ScoreSheet:
         """The impostor scores times `sign`, less the failures, or None if there are none."""
 
         def own_rows(*more: str) -> Iterator[pd.DataFrame]:
-            for chunk in self.chunks([*IMPOSTOR_COLUMNS, *more] if self.is_labeled else None):
+            for chunk in self.chunks([*IMPOSTOR_COLUMNS, *more] if self.is_labeled else None, sign):
                 yield _without(chunk, chunk["genuine"]) if self.is_labeled else chunk
 
         def stream(*more: str) -> Iterator[pd.DataFrame]:
@@ -237,6 +242,11 @@ class ScoreSheet:
         stored = StoredImpostors(stream(), partial(stream, "probe_key") if has_keys else None)
         if not stored.pairs:
             return None
+        require(
+            not stored.is_repeated(),
+            f"{self.sheet.source} holds the same impostor pairs several times over. Was the table "
+            "pasted in twice? Delete the repeats.",
+        )
         is_bare = self._format == "auto" and not self.has_header and len(self.sheet.names) == 1
         require(
             not (is_bare and formats.looks_like_histogram(stored.sample(), genuine)),

@@ -1,7 +1,7 @@
 """Read a user's table, as the settings in `Reading` say.
 
-`sheets.py` opens a file or a DataFrame and finds its header. `cells.py` converts the columns,
-with `numbers.py` and `dates.py`.
+`files.py` opens a file or a DataFrame as a `Sheet`, with `text.py` and `workbooks.py`. `cells.py`
+converts its columns, with `numbers.py` and `dates.py`.
 """
 
 import re

@@ -37,6 +37,7 @@ DIFFERENT += ["different", "diff", "notsame"]
 PAIR_MARKS = dict.fromkeys([*YES, *SAME, "match", "matched", "positive", "pos"], True)
 PAIR_MARKS |= dict.fromkeys([*NO, *DIFFERENT, "nonmatch", "nomatch", "mismatch"], False)
 PAIR_MARKS |= dict.fromkeys(["mismatched", "negative", "neg"], False)
+PER_YEAR = {"year": 1, "month": 12, "week": 365.25 / 7, "day": 365.25}
 SPACES = " \t\r\n\u00a0\u2007\u202f\u200b\u3000\ufeff"
 Converter = Callable[["InputTable", str], pd.Series]  # such as `InputTable.dates`
 
@@ -162,6 +163,12 @@ class InputTable:
         values = self.scores(column)
         self.reject(np.isinf(values), f"{column} is not a number", column)
         return values.where(np.isfinite(values))
+
+    def years(self, column: str) -> pd.Series:
+        """An age or a lapse in years, from the unit that the user's name for the column gives."""
+        words = re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", self.spellings.get(column, column))
+        units = {word.lower().removesuffix("s") for word in words}.intersection(PER_YEAR)
+        return self.numbers(column) / PER_YEAR[units.pop() if len(units) == 1 else "year"]
 
     def scores(self, column: str) -> pd.Series:
         """The same, but they may be infinite, as some matchers' codes for a failure are."""

@@ -15,7 +15,7 @@ from scipy import stats
 import faceage
 from faceage.scores.codes import likely_codes
 from faceage.scores.supplied import ScoreSheet, read_scores
-from faceage.tables import sheets
+from faceage.tables.text import TextSheet
 from tests import simulated, worlds
 
 
@@ -291,6 +291,33 @@ def test_people_whose_names_look_like_faults_are_people():
     assert len(read(with_rows(genuine_table().head(20), "NA", "Nan", "Max")).attempts) == 23
 
 
+@pytest.mark.parametrize(("label", "statistic"), [("Max", "max"), ("min", "min"), ("Ø", "mean")])
+def test_a_last_row_that_has_a_statistic_of_the_others_is_a_summary(label, statistic):
+    table = genuine_table().head(20)
+    table.loc[20] = [label, *table[["lapse_years", "score"]].agg(statistic).round(4)]
+    assert "row 21: the row sums up" in stop(table)
+
+
+@pytest.mark.parametrize(("name", "per_year"), [("GapMonths", 12), ("lapse (days)", 365.25)])
+def test_a_lapse_is_read_in_the_unit_that_its_name_gives(name, per_year):
+    table = genuine_table()
+    other = table.assign(**{name: per_year * table["lapse_years"]}).drop(columns="lapse_years")
+    found = read(other, columns={"lapse_years": name}).attempts
+    np.testing.assert_allclose(np.sort(found["lapse_years"]), np.sort(table["lapse_years"]))
+
+
+def test_months_under_the_name_of_years_make_someone_too_old():
+    table = genuine_table().assign(lapse_years=lambda t: (12 * t["lapse_years"]).clip(0, 120))
+    assert "Is the lapse in months?" in stop(table.assign(enroll_age=40))
+
+
+def test_a_note_of_several_lines_is_no_swallowed_row(tmp_path):
+    table = genuine_table().assign(note="")
+    table.loc[3, "note"] = "glasses, beard, hat, scarf\nretaken on day 2, twice, indoors"
+    table.to_csv(tmp_path / "noted.csv", index=False)
+    assert len(read(tmp_path / "noted.csv").attempts) == len(table)
+
+
 def test_a_repeated_header_is_named(tmp_path):
     (tmp_path / "twice.csv").write_text(genuine_table(3).head(3).to_csv(index=False) * 2)
     assert "row 5: the header is repeated" in stop(tmp_path / "twice.csv")
@@ -343,6 +370,15 @@ def test_a_matrix_of_a_set_against_itself_gives_each_pair_once(half):
     )
     flat = [name.replace("/", "_") for name in images]
     assert "no pair is known to be genuine" in stop(whole.set_axis(flat).set_axis(flat, axis=1))
+
+
+@pytest.mark.parametrize("turned", [False, True])
+def test_a_matrix_may_have_strangers_but_no_covariate(turned):
+    people = [f"p{number}" for number in range(12)]
+    scores, same = matrix(people * 2, [*people, "stranger"])
+    assert read(scores.T if turned else scores).impostors.pairs == (~same).sum()
+    scores["sharpness"] = np.linspace(0.6, 0.9, 24)
+    assert "'sharpness' are unlike" in stop(scores.T if turned else scores)
 
 
 def test_bobs_csv_gives_identification_and_its_metadata():
@@ -486,6 +522,23 @@ def test_an_impostor_file_is_checked_too(strays, cause):
     assert cause in stop(genuine_table(), pd.concat([impostors, added]))
 
 
+def test_an_impostor_file_of_distances_is_checked_as_such():
+    impostors = pd.DataFrame(
+        {"enroll_path": "a", "probe_path": "b", "score": np.linspace(1, 2, 200)}
+    )
+    spoiled = pd.concat([impostors, impostors.head(3).assign(probe_path="a", score=0.0)])
+    assert "compared with itself" in stop(genuine_table(), spoiled, distance=True)
+
+
+@pytest.mark.parametrize("copies", [2, 3, 4])
+def test_an_impostor_file_that_was_pasted_again_is_refused(copies):
+    pairs = mixed_table().query("not same").drop(columns="same")
+    pairs.columns = ["subject_a", "subject_b", "score"]
+    assert "pasted in twice" in stop(genuine_table(), pd.concat([pairs] * copies))
+    swapped = pairs.set_axis(["subject_b", "subject_a", "score"], axis=1)
+    assert read(genuine_table(), pd.concat([pairs, swapped])).impostors.pairs == 480
+
+
 def test_saturated_scores_are_neither_repeats_nor_self_comparisons():
     rng = np.random.default_rng(0)
     score = np.where(rng.random(120) < 0.95, 100, rng.integers(90, 100, 120))
@@ -517,9 +570,9 @@ def test_quick_blocks_give_what_the_general_reader_does(oddity, suffix, tmp_path
     )
     file = tmp_path / f"scores.{suffix}"
     file.write_bytes(gzip.compress(text.encode()) if suffix == "gz" else text.encode())
-    monkeypatch.setattr(sheets, "BYTES_AT_ONCE", 4000)
+    monkeypatch.setattr("faceage.tables.text.BLOCK", 2000)
     quick = pd.concat(ScoreSheet(file).chunks())
-    monkeypatch.setattr(sheets.TextSheet, "_regular_chunks", lambda *_: [])
+    monkeypatch.setattr(TextSheet, "_regular_chunks", lambda *_: [])
     pd.testing.assert_frame_equal(
         quick.astype(str), pd.concat(ScoreSheet(file).chunks()).astype(str)
     )
