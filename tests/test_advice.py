@@ -52,6 +52,7 @@ def inputs(tmp_path_factory):
     np.save(folder / "v.npy", VECTORS)
     np.savez(folder / "two.npz", a=VECTORS, b=-VECTORS)
     np.savez(folder / "numbered.npz", x=VECTORS, ids=np.arange(100, 160))
+    np.savez(folder / "objects.npz", x=VECTORS, paths=np.array(list(map(Path, PATHS))))
     np.savez(folder / "partial.npz", x=VECTORS[:0:-1], paths=PATHS[:0:-1])
     PAIRS.to_csv(folder / "own.csv", index=False)
     PAIRS.to_csv(folder / "pairs.txt", sep=" ", header=False, index=False)
@@ -157,7 +158,19 @@ def test_advice_on_embeddings(command, advice):
     follow(command, advice)
 
 
+def test_advice_on_embeddings_that_hold_objects(command):
+    message = command(*shlex.split(GIVEN), "matcher.path=objects.npz")[1]
+    names = {"numpy": np, "FILE": "plain.npz", "vectors": VECTORS, "paths": list(map(Path, PATHS))}
+    exec(re.search(r"numpy.savez\(.*\)", message)[0], names)
+    assert command(*shlex.split(GIVEN), "matcher.path=plain.npz", "out=run")[0] == 0
+    assert has_the_vectors(faceage.Run("run"))
+
+
 GIVEN += " matcher.path=v.npy"
+GRAY = f"embed {PHOTOS} matcher=tests.test_advice.Gray"
+TORCH = f"embed {PHOTOS} matcher=torch matcher.module=tests.test_advice.Pixels"
+TORCH += " matcher.crop.width=4 matcher.crop.height=4"
+PIXELS = f"{TORCH} matcher.output=pixels"
 
 
 @pytest.mark.slow
@@ -189,9 +202,37 @@ GIVEN += " matcher.path=v.npy"
         "matcher=tests.test_advice.Gray",
         tells_subjects_apart,
     ),
+    (f"{GRAY} faces.eyes=manifest", "-faces.eyes", tells_subjects_apart),
+    (f"{TORCH} matcher.mean=127.5 matcher.std=128", "matcher.output=pixels", tells_subjects_apart),
+    (f"{PIXELS} matcher.mean=0.5 matcher.std=128", "matcher.std=0.5", tells_subjects_apart),
+    (
+        f"{PIXELS} matcher.channels=gray matcher.mean=[127,127,127] matcher.std=128",
+        "matcher.mean=127",
+        tells_subjects_apart,
+    ),
+    (
+        f"{PIXELS.replace('embed ', 'evaluate ')} matcher.mean=1e6 matcher.std=128 "
+        "matcher.precision=float32 analysis.bootstrap=0",
+        "matcher.mean matcher.std",
+        lambda run: run.result.eer == 0,
+    ),
+    (
+        f"{PIXELS} matcher.channels=gray matcher.arguments.colors=3",
+        "matcher.channels=rgb",
+        tells_subjects_apart,
+    ),
 )
 def test_advice_on_the_command_line(command, advice):
     follow(command, advice)
+
+
+class Pixels(torch.nn.Module):
+    def __init__(self, colors=-1):
+        super().__init__()
+        self.colors = colors
+
+    def forward(self, pixels):
+        return {"pixels": pixels.reshape(len(pixels), self.colors, 16), "mean": pixels.mean()}
 
 
 class Gray(faceage.ImageMatcher, faceage.VectorMatcher):
@@ -310,6 +351,76 @@ def test_advice_on_a_full_disk(command, monkeypatch):
 
 
 @pytest.mark.slow
+def test_advice_on_a_download_of_fgnet_that_fails(command, monkeypatch):
+    def offline(*_, **__):
+        raise OSError("no network")
+
+    monkeypatch.setattr("pooch.retrieve", offline)
+    Path("FGNET/images").mkdir(parents=True)
+    for row, path in enumerate(PATHS):
+        Image.open(f"my photos/{path}").save(f"FGNET/images/{row // 3:03d}A{20 + row % 3}.JPG")
+    words = GRAY.replace(DATA, "data=fgnet")
+    follow(command, Advice(words, "data.path=FGNET", tells_subjects_apart))
+
+
+@pytest.mark.slow
+def test_advice_on_images_that_are_faces_already(command):
+    for copy in range(2):  # a run is stopped only from a hundred images
+        for path in PATHS:
+            Path(f"{copy}{path}").write_bytes(Path("my photos", path).read_bytes() + bytes(copy))
+    twice = [MANIFEST.assign(path=str(copy) + MANIFEST["path"]) for copy in range(2)]
+    pd.concat(twice).to_csv("twice.csv", index=False)
+    words = "embed data.path=twice.csv matcher=tests.test_advice.Gray device=cpu"
+    follow(command, Advice(words, "faces.cropped", lambda run: run.result.counts["images"] == 120))
+
+
+def test_advice_on_a_list_of_faults(command):
+    MANIFEST.assign(path="my photos/" + MANIFEST["path"].replace("00b.png", "gone.png")).to_csv(
+        "gone.csv", index=False
+    )
+    words = ["check", "data.path=gone.csv", "faults=own.csv"]
+    assert command(*followed(words, "faults=new.csv", command(*words)[1]))[0] == 0
+    assert pd.read_csv("new.csv")["path"].tolist() == ["my photos/gone.png"]
+    pd.testing.assert_frame_equal(pd.read_csv("own.csv"), PAIRS)
+
+    PAIRS.assign(subject=PAIRS["one"], score=np.linspace(0.5, 0.9, 40))[
+        ["subject", "score"]
+    ].to_csv("s.csv", index=False)
+    words = ["check", "scores=s.csv", "faults=other.csv"]
+    assert re.search(
+        r"Genuine scores +40", command(*followed(words, "-faults", command(*words)[1]))[1]
+    )
+
+
+@pytest.mark.slow
+def test_advice_on_a_trained_quality_measure(command, cohort):
+    data = [f"data.path={cohort.root / 'manifest.csv'}", "faces.cropped=true", "device=cpu"]
+    trained = command("train", *data, "quality=rqs", "train_share=0.2", "out=ranker")[1]
+    words = shlex.split(GRAY)
+    as_matcher = [*words[:-1], "matcher=facenet", "matcher.weights=ranker", "out=run"]
+    misused = command(*as_matcher)[1]
+    assert command(*words, "quality=rqs", "out=packaged")[0] == 0
+    for out, step, message in [
+        ("a", "quality.weights", trained),
+        ("b", "quality.weights=ranker", misused),
+    ]:
+        assert command(*followed([*words, f"out={out}"], step, message))[0] == 0
+    first, second, packaged = (
+        faceage.Run(o).table("images")["quality"] for o in ("a", "b", "packaged")
+    )
+    assert first.notna().all() and first.equals(second) and not first.equals(packaged)
+
+
+@pytest.mark.slow
+def test_advice_on_a_run_that_holds_no_faces(command):
+    assert command(*shlex.split(orb({})), "out=first")[0] == 0
+    page = Path("first/report.html").read_text()
+    key = re.search(r"report.faces=\w+", page)[0]
+    assert command(*shlex.split(orb({})), key, "out=run")[0] == 0
+    assert "mean face and first eigenfaces" in Path("run/report.html").read_text()
+
+
+@pytest.mark.slow
 def test_advice_on_a_gpu_that_fails_its_trial(command, monkeypatch):
     monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
     monkeypatch.setattr("faceage.devices.trial_failure", lambda _: "no kernel")
@@ -379,6 +490,7 @@ def orb(changes):
 @table(
     (orb({"groups": "null"}), "orb.groups=[A,B]", has_groups("AB")),
     (orb({"training_subjects": 8}), "orb.training_subjects=5", has_groups("AB")),
+    (orb({"gender": "female"}), "-orb.gender", has_groups("AB")),
     (orb({"rank": 3}), "orb.rank=2", has_groups("AB")),
     (orb({"components": 5}), "orb.components=4", has_groups("AB")),
     (orb({"router.exemplars": 6}), "orb.router.exemplars=5", has_groups("AB")),

@@ -63,6 +63,11 @@ CASES = {
     "decimal": (COMMAS, "thresholds=1.5", r"data.decimal=comma", "{}"),
     "distance": (DISTANCES, "thresholds={0.001:0.7,0.0001:0.6}", r"distance=true", "{}"),
     "thresholds": (saved(CLEAN), "thresholds=[0.5,0.6,0.7]", r"thresholds=\{\S+\}", "{}"),
+    "no distance": (saved(CLEAN), "distance=true thresholds={0.001:0.5}", r"distance", "{}=false"),
+    "percent": (saved(CLEAN), "analysis.fmr=[10]", r"0\.001", "analysis.fmr=[{}]"),
+    "replicates": (saved(CLEAN), "analysis.bootstrap=1", r"analysis.bootstrap", "{}=2"),
+    "rule": (saved(CLEAN), "protocol.min_images=3", r"Of the protocol", "protocol.min_images=2"),
+    "no sheet": (two_sheets, "scores=s.xlsx data.sheet=Al", r"(?<=one of: )\w+", "data.sheet={}"),
     "group": (saved(CLEAN), "analysis.groups=[enrol_age]", r"\w+(?=\?)", "analysis.groups=[{}]"),
 }
 
@@ -103,9 +108,20 @@ def test_advice_about_a_comparison(faceage_command):
     analyze = ["analyze", "scores=s.csv", "impostors=i.csv", "analysis.bootstrap=0"]
     faceage_command(*analyze, "analysis.fmr=[0.01]", "out=a")
     compare = ["compare", "analysis.fmr=[0.05]"]
+    assert "runs=[DIR,DIR]" in faceage_command(*compare, "runs=[a]")[1]
     advice = re.search(r"analysis.fmr=\S+\]", faceage_command(*compare, "runs=[a,a]")[1])[0]
     faceage_command(*analyze, advice, "out=b")
     assert "At a false match rate of 5%" in faceage_command(*compare, "runs=[b,b]")[1]
+
+
+def test_advice_about_a_guessed_encoding(faceage_command):
+    CLEAN.assign(subject=CLEAN["subject"].replace("s00024", "Dvořák")).to_csv(
+        "s.csv", index=False, encoding="cp1250"
+    )
+    words = ["analyze", "scores=s.csv", *QUICK.split()]
+    assert "data.encoding=NAME" in faceage_command(*words, "out=first")[1]
+    assert faceage_command(*words, "data.encoding=cp1250", "out=second")[0] == 0
+    assert "Dvořák" in set(faceage.Run("second").result.genuine["subject"])
 
 
 def test_advice_about_data_sets(faceage_command, tmp_path):

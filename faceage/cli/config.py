@@ -186,7 +186,13 @@ def all_keys(command: str, config: DictConfig) -> list[Key]:
 
 def no_such_key(name: str, command: str, listed: list[Key]) -> str:
     """The message for a key that a command lacks."""
-    close = suggestion(name, [*(key.name for key in listed if key.owner), *groups(command)])
+    known = [key.name for key in listed if key.owner]
+    if any(key.startswith(f"{name}.") for key in known):
+        return (
+            f"faceage {command} has no choices for {name}. Set its keys one by one, as in "
+            f"{name}.NAME=VALUE. See faceage {command} --help."
+        )
+    close = suggestion(name, [*known, *groups(command)])
     return f"There is no setting {name}.{close} See faceage {command} --help."
 
 
