@@ -401,8 +401,8 @@ def test_advice_on_a_trained_quality_measure(command, cohort):
     misused = command(*as_matcher)[1]
     assert command(*words, "quality=rqs", "out=packaged")[0] == 0
     for out, step, message in [
-        ("a", "quality.weights", trained),
-        ("b", "quality.weights=ranker", misused),
+        ("a", "quality quality.weights", trained),
+        ("b", "quality quality.weights=ranker", misused),
     ]:
         assert command(*followed([*words, f"out={out}"], step, message))[0] == 0
     first, second, packaged = (

@@ -88,7 +88,7 @@ def _use_of(folder: Path, key: str) -> str:
     with suppress(OSError, ValueError, KeyError, TypeError):
         kind = json.loads((folder / RECORD).read_bytes())["kind"]
         if kind == "rqs":
-            return "It holds a quality measure, so give it as quality.weights=FOLDER."
+            return "It holds a quality measure, so give it as quality=rqs quality.weights=FOLDER."
         if key == "matcher.weights":
             return f"faceage train wrote it, so name its matcher too: matcher={kind}"
     return f"Name the file in it, as in {key}=FILE."
