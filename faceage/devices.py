@@ -91,17 +91,16 @@ def trial_failure(device: str) -> str:
     """
     import torch
     from torch.nn import functional
-    from torchvision.ops import roi_align
 
     from faceage.networks.fast_paths import full_float32
 
     generator = torch.Generator().manual_seed(0)
     image, kernels = (torch.randn(n, 3, 12, 12, generator=generator) for n in (1, 8))
-    region = torch.tensor([[0.0, 1, 1, 20, 20]])
+    grid = torch.rand(1, 16, 16, 2, generator=generator)
 
     def work(place: str) -> torch.Tensor:
         large = functional.interpolate(image.to(place), 32, mode="bilinear", antialias=True)
-        patch = roi_align(large, region.to(place), 16, sampling_ratio=2, aligned=True)
+        patch = functional.grid_sample(large, grid.to(place), align_corners=False)
         features = functional.conv2d(patch, kernels.to(place))[0].flatten(1)
         return (features @ features.T).cpu()
 

@@ -13,13 +13,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 import yaml
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from faceage import __version__
 from faceage.errors import Caution, FaceageError, require
@@ -28,6 +26,10 @@ from faceage.settings import describe, settings
 from faceage.storage.atomic import naming_damage, require_unchanged
 from faceage.storage.keys import LIBRARIES, versions
 from faceage.storage.output import RESULTS, Output, claimed
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 FORMAT = 1
 SWEEP_TABLE = "runs.csv"
@@ -107,7 +109,7 @@ class Result(ABC):
         """The names that `table` takes."""
         return list(self._tables())
 
-    def plot(self, name: str, ax: Axes | None = None) -> Figure:
+    def plot(self, name: str, ax: "Axes | None" = None) -> "Figure":
         """Draw one of the report's figures.
 
         Args:

@@ -2,6 +2,8 @@
 
     OMP_NUM_THREADS=1 python -m scripts.turned_photographs FGNET WEIGHTS [UPRIGHT_MANIFEST ...]
 
+WEIGHTS are FaceNet's, or MobileFaceNet's if the file ends in .espdl.
+
 FG-NET's adults are saved in each quarter turn with no EXIF, as a scanner would save them. One is
 righted if its cosine with the upright photograph is over 0.9, and wrongly accepted if it has the
 status ok and a lower cosine.
@@ -10,6 +12,7 @@ status ok and a lower cosine.
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,18 +24,24 @@ from faceage.datasets.dataset import Source
 from faceage.extraction.results import Embedded
 from faceage.faces.decode import decode
 from faceage.faces.detect import Detector
+from faceage.matchers.network import NetworkMatcher
+from faceage.networks.fast_paths import fast_precision
 from faceage.storage.cache import Cache
 
 SAME = 0.9  # cosine
 BATCH = 16
 
 
+def matcher_of(weights: str | Path) -> NetworkMatcher:
+    kind = faceage.MobileFaceNet if Path(weights).suffix == ".espdl" else faceage.FaceNet
+    return kind(str(weights))
+
+
 def embedded(data: Source, weights: str | Path) -> Embedded:
-    """FaceNet's templates, with nothing cached."""
+    """The templates, with nothing cached."""
     with tempfile.TemporaryDirectory() as folder:
         places = {"out": Path(folder, "run"), "cache": Path(folder, "cache")}
-        matcher = faceage.FaceNet(str(weights))
-        return faceage.embed(data, matcher, device="cpu", **places).result
+        return faceage.embed(data, matcher_of(weights), device="cpu", **places).result
 
 
 def in_every_turn(files: list[Path], weights: str | Path) -> pd.DataFrame:
@@ -57,7 +66,7 @@ def seconds(files: list[Path], weights: str) -> pd.DataFrame:
 
     The two settings take turns on each batch, so a change in the machine's speed affects both.
     """
-    matcher = faceage.FaceNet(weights).prepared(Cache.at(None), "cpu")
+    matcher = replace(matcher_of(weights), precision=fast_precision("cpu"))
     extract, rows = matcher.extractor("cpu"), []
     detectors = [(turn, Detector("cpu", turn=turn)) for turn in (False, True)]
     for at in range(0, len(files), BATCH):

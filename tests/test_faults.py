@@ -27,19 +27,19 @@ WORDS += ["matcher.components=5", "loader.batch_size=4"]
 STOPPED = """
 import itertools, os, signal, sys
 from faceage import cli
-from faceage.extraction import extractor, predict
+from faceage.extraction import extractor
 
 name, nth = sys.argv.pop(1), int(sys.argv.pop(1))
 signal.signal(signal.SIGINT, signal.default_int_handler)
 extractor.SAVE_EVERY_SECONDS = -1
-record, batches = predict.ExtractionModule._record, itertools.count(1)
+record, batches = extractor.ExtractionState.add, itertools.count(1)
 
 def recording(*arguments):
     record(*arguments)
     if next(batches) == nth:
         os.kill(os.getpid(), getattr(signal, name))
 
-predict.ExtractionModule._record = recording
+extractor.ExtractionState.add = recording
 cli.main()
 """
 

@@ -226,11 +226,14 @@ class Extractor:
         return ExtractionState(present, faces, models, outputs)
 
     def _predict(self, state: "ExtractionState", devices: Devices) -> None:
-        from faceage.extraction.predict import predict  # Lightning takes seconds to import
+        if devices.processes == 1:
+            from faceage.extraction.predict import predict  # which imports torch
 
-        predict(state, self.faces, self.loader, self.device, devices)
-        if devices.processes > 1:
-            state.refresh()
+            predict(state, self.faces, self.loader, self.device)
+        else:
+            from faceage.extraction.distributed import predict_on_all  # Lightning takes seconds
+
+            predict_on_all(state, self.faces, self.loader, self.device, devices)
 
 
 class ImageFile(NamedTuple):
@@ -348,6 +351,12 @@ class ExtractionState:
             for start in range(0, len(share), size)
         ]
         return [batch for batch in batches if batch]
+
+    def add(self, faces: dict[str, np.ndarray], outputs: list[dict[str, np.ndarray]]) -> None:
+        """Keep a batch's faces, and each model's outputs."""
+        for known, new in zip(self.outputs, outputs, strict=True):
+            known.add(new)
+        self.faces.add(faces)
 
     def save(self) -> None:
         """Write all that is new to the cache."""

@@ -1,42 +1,116 @@
-"""Decode, detect, crop and embed the images that the cache lacks, in batches under Lightning."""
+"""Decode, detect, crop and embed the images that the cache lacks, a few batches at a time."""
 
+import signal
 import sys
-from collections import Counter, deque
-from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
-from lightning.pytorch import LightningModule
 from threadpoolctl import threadpool_limits
 
 from faceage.datasets.dataset import Status
-from faceage.devices import Devices
 from faceage.errors import require
-from faceage.extraction.extractor import DecodedBatches, ExtractionState, Faces, Loader, Photos
+from faceage.extraction.extractor import (
+    DecodedBatches,
+    ExtractionState,
+    Faces,
+    ImageFile,
+    Loader,
+    Photos,
+)
 from faceage.faces.decode import Photo, face_record, stop_if_most_fail
 from faceage.faces.detect import Detector
+from faceage.networks.fast_paths import full_float32
 from faceage.progress import working
-from faceage.training.trainer import lightning_context, make_trainer
 
 Rows = dict[str, np.ndarray]  # faces or a model's outputs, by image key
-MOST_BATCHES_AT_ONCE = 16  # on a CPU. Each takes memory of its own.
+Done = tuple[int, Rows, list[Rows]]  # a batch's size, its new faces, and each model's new outputs
+MOST_BATCHES_ON_CPU, BATCHES_ON_GPU = 16, 3  # at once. Each takes memory of its own.
 FEWEST_FOR_A_BAR = 100  # images
 
 
 def predict(
-    state: ExtractionState, faces: Faces, loader: Loader, device: str, devices: Devices
+    state: ExtractionState,
+    faces: Faces,
+    loader: Loader,
+    device: str,
+    rank: int = 0,
+    processes: int = 1,
 ) -> None:
-    """Fill in what `state` lacks. What other processes compute goes only to the cache."""
-    module = ExtractionModule(state, faces, loader)
-    with lightning_context():
-        try:
-            make_trainer(device, devices).predict(module, return_predictions=False)
-        finally:
-            module.resources.close()
+    """Fill in one process's share of what `state` lacks, and save it to the cache."""
+    batches = state.batches(loader.batch_on(device), rank, processes)
+    statuses = Counter(str(face["status"]) for face in state.faces.rows.values())
+    total = len(state.pending())
+    quiet = total < FEWEST_FOR_A_BAR or rank > 0
+    with ExitStack() as stack:
+        enter = stack.enter_context
+        stack.callback(state.save)  # however the run ends
+        enter(_sigterm_as_interrupt())
+        enter(full_float32())
+        advance = enter(working(f"Reading {total:,} images", sum(map(len, batches)), quiet=quiet))
+
+        at_once, map_ = _batches_at_once(state, device), map
+        if at_once > 1 and device == "cpu":
+            enter(_cores_shared_among(at_once))
+        else:
+            map_ = enter(ThreadPoolExecutor(loader.threads)).map  # type: ignore[assignment]
+        process = BatchProcessor(state, faces, device, map_)
+        if at_once == 1:  # a vendor's SDK may insist on the thread that loaded it
+            results: Iterable[Done] = map(process, DecodedBatches(batches, loader.threads))
+        else:
+            pool = ThreadPoolExecutor(at_once)
+            stack.callback(pool.shutdown, cancel_futures=True)
+            results = pool.map(process.from_files, batches)
+
+        for size, new_faces, new_outputs in results:
+            state.add(new_faces, new_outputs)
+            statuses.update(str(face["status"]) for face in new_faces.values())
+            stop_if_most_fail(statuses)
+            advance(size)
+
+
+def _batches_at_once(state: ExtractionState, device: str) -> int:
+    """How many batches are under way, each in a thread of its own.
+
+    On a CPU there is one for each core, which is faster than splitting every layer among the
+    cores. On a GPU, the host warps the pixels of one while the networks run on another.
+    """
+    if not all(getattr(model, "thread_safe", False) for model in state.models):
+        return 1
+    if device == "cpu":
+        return min(torch.get_num_threads(), MOST_BATCHES_ON_CPU)
+    return BATCHES_ON_GPU if device.startswith("cuda") else 1  # MPS is not safe in threads
+
+
+@contextmanager
+def _cores_shared_among(threads: int) -> Iterator[None]:
+    # Once glibc has seen a block this large freed, it keeps the threads' memory between batches.
+    # Otherwise they take it from the system again and again, which costs up to a sixth more time.
+    np.empty(31 << 20, np.uint8)
+    cores = torch.get_num_threads()
+    with ExitStack() as restore, threadpool_limits(1, "blas"):
+        restore.callback(torch.set_num_threads, cores)
+        restore.callback(cv2.setNumThreads, cv2.getNumThreads())
+        torch.set_num_threads(cores // threads)
+        cv2.setNumThreads(1)
+        yield
+
+
+@contextmanager
+def _sigterm_as_interrupt() -> Iterator[None]:
+    """So that a job that is told to end saves what it has."""
+    with ExitStack() as restore:
+        if threading.current_thread() is threading.main_thread():
+            before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            restore.callback(signal.signal, signal.SIGTERM, before)
+        yield
 
 
 class BatchProcessor:
@@ -50,8 +124,8 @@ class BatchProcessor:
         self._detect, self._place = WithinMemory(detector), WithinMemory(detector.at_eyes)
         self._extractors = [WithinMemory(model.extractor(device)) for model in state.models]
 
-    def __call__(self, photos: Photos) -> tuple[Rows, list[Rows]]:
-        """The new faces, and each model's new outputs."""
+    def __call__(self, photos: Photos) -> Done:
+        """Process one batch."""
         state, known = self._state, self._state.faces.rows
         new_faces = self._faces({key: photo for key, photo in photos.items() if key not in known})
         faces = {key: new_faces[key] if key in new_faces else known[key] for key in photos}
@@ -65,7 +139,12 @@ class BatchProcessor:
             keys = [key for key in usable if key not in done.rows]
             crops = self._map(model.crop.cut, map(photos.get, keys), map(faces.get, keys))
             new_outputs.append(dict(zip(keys, extract(np.array(list(crops))), strict=True)))
-        return new_faces, new_outputs
+        return len(photos), new_faces, new_outputs
+
+    def from_files(self, files: list[ImageFile]) -> Done:
+        """Decode one batch, and process it."""
+        photos = self._map(ImageFile.load, files)
+        return self(dict(zip((file.key for file in files), photos, strict=True)))
 
     def _faces(self, photos: Photos) -> Rows:
         faces, to_place, to_detect = {}, {}, {}
@@ -107,81 +186,3 @@ class WithinMemory:
                 )
                 self.part_size = len(part) // 2
         return rows
-
-
-class ExtractionModule(LightningModule):
-    """Runs a `BatchProcessor` on each device. The networks set their own precision.
-
-    Each process takes its own share of the images and saves the results to the cache, so nothing
-    is gathered, padded or reordered. On a CPU each core runs whole batches in a thread of its own,
-    which is faster than splitting every layer among the cores, and much faster if they are busy.
-    """
-
-    def __init__(self, state: ExtractionState, faces: Faces, loader: Loader) -> None:
-        super().__init__()
-        self._state, self._faces, self._loader = state, faces, loader
-        self._statuses = Counter(str(face["status"]) for face in state.faces.rows.values())
-        self.resources = ExitStack()
-
-    def setup(self, stage: str) -> None:
-        self._device_name = str(self.trainer.strategy.root_device)
-        size = self._loader.batch_on(self._device_name)
-        self._batches = self._state.batches(size, self.global_rank, self.trainer.world_size)
-        self.resources.callback(self._state.save)  # however the run ends
-
-    def predict_dataloader(self) -> Iterable[Photos]:
-        return DecodedBatches(self._batches or [[]], self._loader.threads)  # Lightning needs one
-
-    def on_predict_start(self) -> None:
-        state, enter, cores = self._state, self.resources.enter_context, torch.get_num_threads()
-        total, own = len(state.pending()), sum(map(len, self._batches))
-        quiet = total < FEWEST_FOR_A_BAR or not self.trainer.is_global_zero
-        self._advance = enter(working(f"Reading {total:,} images", own, quiet=quiet))
-
-        shareable = all(getattr(model, "thread_safe", False) for model in state.models)
-        on_cpu = self._device_name == "cpu"
-        self._at_once = min(cores, MOST_BATCHES_AT_ONCE) if shareable and on_cpu else 1
-        map_: Callable[..., Iterable] = map
-        if self._at_once > 1:
-            enter(threadpool_limits(1, "blas"))
-            self.resources.callback(torch.set_num_threads, cores)
-            torch.set_num_threads(cores // self._at_once)
-        else:
-            map_ = enter(ThreadPoolExecutor(self._loader.threads)).map
-        self._process = BatchProcessor(state, self._faces, self._device_name, map_)
-        self._pool = enter(ThreadPoolExecutor(self._at_once))
-        self._running: deque[tuple[int, Future]] = deque()
-
-    def transfer_batch_to_device(self, batch: Any, *_: Any, **__: Any) -> Any:
-        return batch
-
-    def predict_step(self, photos: Photos) -> None:
-        self._stop_if_told()
-        if self._at_once == 1:  # a vendor's SDK may insist on the thread that loaded it
-            self._record(len(photos), *self._process(photos))
-        else:
-            self._running.append((len(photos), self._pool.submit(self._process, photos)))
-            self._wait(leaving=self._at_once + 1)
-
-    def on_predict_end(self) -> None:
-        self._wait(leaving=0)
-        self.resources.close()
-        self._stop_if_told()
-        self.trainer.strategy.barrier()
-
-    def _stop_if_told(self) -> None:
-        if self.trainer.received_sigterm:  # which Lightning notes, and in prediction ignores
-            raise KeyboardInterrupt
-
-    def _wait(self, leaving: int) -> None:
-        while len(self._running) > leaving:
-            size, future = self._running.popleft()
-            self._record(size, *future.result())
-
-    def _record(self, size: int, faces: Rows, outputs: list[Rows]) -> None:
-        for known, new in zip(self._state.outputs, outputs, strict=True):
-            known.add(new)
-        self._state.faces.add(faces)
-        self._statuses.update(str(face["status"]) for face in faces.values())
-        stop_if_most_fail(self._statuses)
-        self._advance(size)

@@ -176,7 +176,9 @@ class Trained(Result):
             card, use = matcher.card(), f"matcher={matcher.kind} matcher.weights={folder}"
             lines = [f"Trained {card.name} on {card.training_set}. Use it with {use}"]
         else:
-            lines = [f"Trained the quality measure. Use it with quality=rqs quality.weights={folder}"]
+            lines = [
+                f"Trained the quality measure. Use it with quality=rqs quality.weights={folder}"
+            ]
         if self.validation is not None and self.best and self.last:
             lines.append(
                 f"On the {self.validation_subjects} of them held out for validation, the best "

@@ -4,7 +4,8 @@ import io
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import cv2
@@ -92,8 +93,9 @@ class Photo:
     image: Image.Image
     scale: float  # pixels of `image` per full-size pixel
     content: bytes
+    _arrays: dict[int, np.ndarray] = field(default_factory=dict, init=False, repr=False)
 
-    @property
+    @cached_property
     def size(self) -> np.ndarray:
         """Full-size width and height."""
         return np.array(self.image.size) / self.scale
@@ -107,12 +109,32 @@ class Photo:
         zoom = float(np.hypot(*matrix[:, 0]))
         photo = self.at_least(zoom)
         factor = max(1, int(photo.scale / zoom))
+        factor -= factor % 2 if factor > 4 else 0  # halving is much the quickest way to reduce
         linear = matrix[:, :2] * factor / photo.scale
         shift = matrix[:, 2] + linear.sum(axis=1) / 2 - 0.5  # OpenCV counts from pixel centers
-        pixels = np.asarray(photo.image.reduce(factor) if factor > 1 else photo.image)
         return cv2.warpAffine(
-            pixels, np.column_stack([linear, shift]), (width, height), borderValue=(fill,) * 3
+            photo._reduced(factor),
+            np.column_stack([linear, shift]),
+            (width, height),
+            borderValue=(fill,) * 3,
         )
+
+    def _reduced(self, factor: int) -> np.ndarray:
+        """The means of squares of this many pixels a side. Detection and the crop share them."""
+        if factor not in self._arrays:
+            if factor % 2:
+                pixels = np.asarray(self.image.reduce(factor) if factor > 1 else self.image)
+            else:
+                pixels = _halved(self._reduced(factor // 2))
+            self._arrays[factor] = pixels
+        return self._arrays[factor]
+
+
+def _halved(pixels: np.ndarray) -> np.ndarray:
+    height, width = pixels.shape[:2]
+    if height % 2 or width % 2:
+        pixels = cv2.copyMakeBorder(pixels, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
+    return cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
 
 
 def decode(content: bytes, *, reduce: bool = True) -> Photo:

@@ -19,6 +19,7 @@ from faceage.faces.turns import TURNS, View
 
 SMALLEST_FACE = 20  # pixels of the file
 SURE = 0.9  # a less confident face is used only if no scan finds a better one
+UNMISTAKABLE = 0.95
 FAINT = 0.975  # most faces that are found in the wrong turn are less confident
 SAME_FACE = 0.7  # of the smaller box, the share that two boxes of one face have in common
 PATCH = 96  # twice the side of the last network's input
@@ -39,7 +40,16 @@ class Scan:
     smallest: int  # face, in pixels of the square
     fill: float = 1.0  # of the square, by the photo's longer side
     reach: float = np.inf  # a sure face makes later scans needless if its `_offset` is within this
-    turned_from: int = 0  # pixels of the longer side. A smaller photo gets this scan only unturned.
+    glance: bool = False  # for only one face, over the center, which must be `UNMISTAKABLE`
+    # The photos that get this scan, by the pixels of their longer side.
+    above: float = 0
+    up_to: float = np.inf
+    turned_from: float = 0  # a smaller one gets it only unturned
+
+    def suits(self, view: View) -> bool:
+        """Whether this view gets this scan."""
+        longer = view.size.max()
+        return self.above < longer <= self.up_to and longer >= self.turned_from * bool(view.turn)
 
     def zoom(self, view: View) -> float:
         """Pixels of the square per pixel of the photo."""
@@ -56,10 +66,13 @@ class Scan:
 
 
 SCANS = (
+    Scan(96, 24, glance=True),  # settles most portraits, at a third of the cost of the next
     Scan(256, 48, reach=0.25),  # a face near the edge may be a bystander's, so look again
     Scan(256, 36, fill=0.6),  # a face that fills the frame is found only with room around it
-    Scan(512, 32),
-    Scan(1024, 20, turned_from=640),  # by far the slowest; below 640 it adds only faces under 40
+    # These are slow, and a scanner's photograph that needs them is large.
+    Scan(512, 32, turned_from=640),
+    Scan(512, 20, up_to=512, turned_from=640),
+    Scan(1024, 20, above=512, turned_from=640),
 )
 
 
@@ -97,7 +110,7 @@ class Detector:
         for depth, scan in enumerate(SCANS):
             # A face is as large in any turn, so no scan is needed beyond those that found it.
             rows = [row for row in doubtful if row not in righted and depth < found[row].scans]
-            rows = [row for row in rows if photos[row].size.max() >= scan.turned_from]
+            rows = [row for row in rows if scan.suits(View(photos[row], TURNS[0]))]
             others = self._find([View(photos[row], t) for row in rows for t in TURNS], [scan])
             righted |= {row: best.view for row, best in _better(found, rows, others).items()}
         # From the start, so that the face is the one that the upright photograph would give.
@@ -131,8 +144,9 @@ class Detector:
         open_rows = list(range(len(views)))
         for number, scan in enumerate(scans, 1):
             step = PIXELS_AT_ONCE // scan.side**2
-            for start in range(0, len(open_rows), step):
-                rows = open_rows[start : start + step]
+            suited = [row for row in open_rows if scan.suits(views[row])]
+            for start in range(0, len(suited), step):
+                rows = suited[start : start + step]
                 new = self._look([views[row] for row in rows], scan)
                 for row, candidates in zip(rows, new, strict=True):
                     seen[row] = np.concatenate([seen[row], candidates])
@@ -176,7 +190,7 @@ class Detector:
         zooms = np.array([scan.zoom(view) for view in views])
         limits = np.hstack([corners, scan.side - corners])
         inputs = (torch.from_numpy(array).to(self._device) for array in (squares, limits))
-        candidates = self._cascade(*inputs, scan.smallest)
+        candidates = self._cascade(*inputs, scan.smallest, scan.glance)
         square, boxes, confidence = (field.cpu().numpy() for field in candidates)
 
         faces = np.zeros(len(square), FACE)
@@ -184,6 +198,8 @@ class Detector:
         faces["confidence"] = confidence
         sizes = faces["box"][:, 2:] - faces["box"][:, :2]
         usable = (sizes.max(axis=1) >= SMALLEST_FACE) & (sizes.min(axis=1) > 0)
+        if scan.glance:
+            usable &= confidence >= UNMISTAKABLE
         return [faces[usable & (square == row)] for row in range(len(views))]
 
 
@@ -201,13 +217,16 @@ def _offset(view: View, boxes: np.ndarray) -> np.ndarray:
 
 
 def _settled(view: View, face: np.ndarray, scan: Scan) -> bool:
-    return bool(face["confidence"] >= SURE and _offset(view, face["box"]) <= scan.reach)
+    is_sure = bool(face["confidence"] >= SURE)
+    return is_sure and (scan.reach == np.inf or bool(_offset(view, face["box"]) <= scan.reach))
 
 
 def _central(view: View, faces: np.ndarray) -> np.ndarray:
     """The face nearest the photo's center, among the sure ones if there are any."""
     if not len(faces):
         return face_record(Status.NO_FACE)
+    if len(faces) == 1:
+        return face_record(Status.OK, faces["box"][0], confidence=faces["confidence"][0])
     if (sure := faces["confidence"] >= SURE).any():
         faces = faces[sure]
     boxes = faces["box"]

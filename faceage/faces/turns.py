@@ -39,6 +39,8 @@ class View:
 
     def face_in_photo(self, face: np.ndarray) -> np.ndarray:
         """The `FACE` record of a face in this view, with positions in the photo, and the turn."""
+        if not self.turn:
+            return face
         rotation, shift = self._motion()
         moved = face.copy()
         moved["box"] = np.sort((face["box"].reshape(2, 2) - shift) @ rotation, axis=0).ravel()

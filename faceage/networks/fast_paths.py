@@ -159,6 +159,11 @@ class _Convolution(nn.Module):
             x, *self.operands(x), self.activation, [], ""
         )
 
+    def added_to(self, total: Tensor, x: Tensor, activation: str | None) -> Tensor:
+        """The activation of `total` plus the convolution of `x`, written over `total`."""
+        add = torch.ops.mkldnn._convolution_pointwise_.binary
+        return add(total, x, *self.operands(x), "add", 1.0, activation, [], None)
+
 
 class _Residual(nn.Module):
     """relu(x + scale * conv(branches(x))), written over x."""
@@ -171,11 +176,10 @@ class _Residual(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         y = torch.cat([branch(x) for branch in self.branches], dim=1)
-        add = torch.ops.mkldnn._convolution_pointwise_.binary
-        return add(x, y, *self.merge.operands(y), "add", 1.0, self.activation, [], None)
+        return self.merge.added_to(x, y, self.activation)
 
 
-FLOAT32_PART = 4  # images of MobileFaceNet's; with more, its first maps outgrow the CPU's cache
+PART_BYTES = 16  # MobileFaceNet's images at once, times a number's size: more outgrow the cache
 
 
 def tuned_mobilefacenet(network: nn.Module, dtype: torch.dtype) -> nn.Module:
@@ -183,7 +187,7 @@ def tuned_mobilefacenet(network: nn.Module, dtype: torch.dtype) -> nn.Module:
     pack = partial(_packed, dtype=dtype)
     if not _agrees(lambda: Bottleneck(256, 256, 256, stride=1), pack, dtype):
         return network.to(dtype)
-    return _InParts(pack(network), FLOAT32_PART) if dtype == torch.float32 else pack(network)
+    return _InParts(pack(network), PART_BYTES // dtype.itemsize)
 
 
 def _packed(module: nn.Module, dtype: torch.dtype) -> nn.Module:
@@ -197,7 +201,19 @@ def _packed(module: nn.Module, dtype: torch.dtype) -> nn.Module:
         return convolution
     for name, child in module.named_children():
         setattr(module, name, _packed(child, dtype))
-    return module.to(dtype)
+    is_residual = isinstance(module, Bottleneck) and module.residual
+    return _Shortcut(module.to(dtype)) if is_residual else module.to(dtype)
+
+
+class _Shortcut(nn.Module):
+    """A residual `Bottleneck`, written over its input."""
+
+    def __init__(self, block: Any) -> None:
+        super().__init__()
+        self.filter, self.project = block.filter, block.project
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.project.added_to(x, self.filter(x), None)
 
 
 class _InParts(nn.Module):

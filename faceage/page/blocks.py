@@ -6,21 +6,21 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import jinja2
-import matplotlib as mpl
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.gridspec import SubplotSpec
 from PIL import Image
 
 from faceage import __version__
 from faceage.errors import Caution
-from faceage.page import style
 from faceage.page.numbers import Format, digits, interval
+
+if TYPE_CHECKING:  # matplotlib is slow to import, and some commands draw nothing
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from matplotlib.gridspec import SubplotSpec
 
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"}
@@ -95,13 +95,17 @@ class Plot:
 
     name: str
     caption: str
-    draw: Callable[[list[Axes]], None]
+    draw: Callable[[list["Axes"]], None]
     shape: tuple[int, int] = (1, 1)
     height: float = 4.0  # inches
     share_y: bool = False
 
-    def figure(self, ax: Axes | None = None) -> Figure:
+    def figure(self, ax: "Axes | None" = None) -> "Figure":
         """Draw in a new figure of the report's style, or in the place of the user's `ax`."""
+        import matplotlib as mpl
+
+        from faceage.page import style
+
         if ax is None:
             with mpl.rc_context(style.RC):  # type: ignore[arg-type]
                 figure = style.NotebookFigure((style.WIDTH, self.height), layout="constrained")
@@ -110,9 +114,9 @@ class Plot:
                 style.legend(figure, figure.axes)
             return figure
 
-        theirs, panels = cast(Figure, ax.get_figure()), [ax]
+        theirs, panels = cast("Figure", ax.get_figure()), [ax]
         if self.shape != (1, 1):
-            place = cast(SubplotSpec, ax.get_subplotspec()).subgridspec(*self.shape)
+            place = cast("SubplotSpec", ax.get_subplotspec()).subgridspec(*self.shape)
             panels = list(place.subplots(sharey=self.share_y, squeeze=False).flat)
             ax.remove()
         with mpl.rc_context({"text.parse_math": False}):
@@ -193,6 +197,10 @@ def write_page(page: Page, folder: Path) -> None:
 
 
 def _save(plot: Plot, folder: Path) -> bytes:
+    import matplotlib as mpl
+
+    from faceage.page import style
+
     with mpl.rc_context(style.RC):  # type: ignore[arg-type]
         figure = plot.figure()
         figure.savefig(folder / f"{plot.name}.png", dpi=DPI)

@@ -2,9 +2,10 @@
 
 import numpy as np
 import torch
-from facenet_pytorch import ONet
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
+
+from faceage.networks.mtcnn import Stage
 
 CROPS_AT_ONCE = 32
 DIRECTIONS = 8  # of HoG
@@ -19,9 +20,7 @@ class Features:
         self._gist = gabor_bank(wavelengths=(3, 6), orientations=6, side=9).to(device)
         self._gabor = gabor_bank(wavelengths=(2.5, 4, 7), orientations=4, side=11).to(device)
         # The detector's last network, up to the layer that its face and landmark outputs read.
-        network = ONet().eval().to(device, memory_format=torch.channels_last)
-        layers = list(network.children())
-        self._convolutions, self._dense = nn.Sequential(*layers[:11]), nn.Sequential(*layers[11:13])
+        self._last_stage = Stage("onet").to(device)
 
     @torch.inference_mode()
     def __call__(self, crops: np.ndarray) -> dict[str, np.ndarray]:
@@ -45,8 +44,7 @@ class Features:
 
     def _network(self, pixels: Tensor) -> Tensor:
         small = functional.interpolate(pixels, 48, mode="bilinear").expand(-1, 3, -1, -1)
-        maps = self._convolutions(small.contiguous(memory_format=torch.channels_last))
-        return self._dense(maps.permute(0, 3, 2, 1).flatten(1))
+        return self._last_stage.features(small)
 
 
 def gradient_histograms(pixels: Tensor) -> Tensor:
