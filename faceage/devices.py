@@ -3,11 +3,14 @@
 import os
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
 from pydantic import PositiveInt
 
 from faceage.errors import FaceageError, require
 from faceage.settings import settings
+from faceage.threads import one_core_each
 
 # The variables in which each launcher gives the number of processes, and this one's rank.
 LAUNCHERS = {"torchrun": ("WORLD_SIZE", "RANK"), "srun": ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID")}
@@ -133,3 +136,18 @@ def _own_gpu() -> str:
 
     local_rank = int(os.environ.get("LOCAL_RANK", os.environ.get("SLURM_LOCALID", 0)))
     return f"cuda:{local_rank % torch.cuda.device_count()}"
+
+
+@contextmanager
+def cores_shared_among(threads: int) -> Iterator[None]:
+    """For the block, give each of so many threads its share of the cores in torch and OpenCV."""
+    import cv2
+    import torch
+
+    cores = torch.get_num_threads()
+    with ExitStack() as restore, one_core_each():
+        restore.callback(torch.set_num_threads, cores)
+        restore.callback(cv2.setNumThreads, cv2.getNumThreads())
+        torch.set_num_threads(cores // threads)
+        cv2.setNumThreads(1)
+        yield

@@ -89,13 +89,15 @@ def test_tf32_is_off_during_a_run_and_the_users_setting_comes_back(few_photos, t
 def test_thresholds_do_without_the_integer_product(monkeypatch, fault):
     vectors = np.random.default_rng(0).choice([-1.0, 1.0], (300, 64)).astype(np.float32)
     subjects, matcher = pd.Series(np.arange(300) // 5), faceage.Eigenfaces(metric="cosine")
-    monkeypatch.setattr(scorers, "WORTH_TORCH", 0)
+    monkeypatch.setattr(scorers, "WORTH_SCREENING", 0)
     monkeypatch.setattr(torch.cpu, "_is_vnni_supported", lambda: True)
     under_way = ScreeningScorer(matcher, vectors, "cpu")
     if fault == "missing":
         monkeypatch.delattr(torch, "_int_mm")
     else:
-        monkeypatch.setattr(torch, "_int_mm", broken if fault == "raises" else lambda a, b: a @ b)
+        monkeypatch.setattr(
+            torch, "_int_mm", broken if fault == "raises" else lambda a, b, **_: a @ b
+        )
     tried = [scorers.scorer(matcher, vectors, "cpu"), *([under_way] if fault == "raises" else [])]
     expected = summarize(AllPairs(subjects, VectorScorer(matcher, vectors)), 0.01).tail.tally
     for scorer in tried:

@@ -32,10 +32,11 @@ from faceage.page.blocks import inert
 from faceage.page.numbers import plural
 from faceage.quality.measures import DESCRIPTIONS
 from faceage.scores.alike import stop_if_alike
-from faceage.scores.genuine import genuine_table, likely_mislabeled, pair_rows, search
+from faceage.scores.genuine import genuine_table, likely_mislabeled, pair_rows
 from faceage.scores.impostors import summarize
 from faceage.scores.pairs import AllPairs
 from faceage.scores.scorer import Scorer, scorer
+from faceage.scores.search import Search
 from faceage.storage.atomic import naming_a_full_disk
 
 PORTRAIT = Crop(112, 132, "box", margin=28)
@@ -117,12 +118,15 @@ class Cohort:
         all_pairs, subjects = self.protocol.pairs == "all", self.selection.images["subject"]
         usable = (self.tried["status"] == Status.OK).to_numpy()
         attempts = genuine_table(self.tried, self.scorer, all_pairs, usable)
-        if analysis.identification:  # only a subject's first image is in the gallery
-            is_first = ~subjects.duplicated().to_numpy()[pair_rows(subjects, all_pairs)[0]]
-            searched = attempts.index[attempts["score"].notna()][is_first]
-            attempts = attempts.join(search(subjects, self.scorer).set_axis(searched))
+        is_first = ~subjects.duplicated().to_numpy()[pair_rows(subjects, all_pairs)[0]]
+        mates = attempts["score"].dropna()[is_first]  # only a first image is in the gallery
+        search = (
+            Search(subjects, self.scorer, mates.to_numpy()) if analysis.identification else None
+        )
         groups = members(judged(attempts, analysis.groups), analysis)
-        impostors = summarize(self.pairs, max(analysis.fmr), groups)
+        impostors = summarize(AllPairs(subjects, self.scorer, search), max(analysis.fmr), groups)
+        if search:
+            attempts = attempts.join(search.finish().set_axis(mates.index))
         stop_if_alike(attempts["score"].to_numpy(float), impostors.sample)
         return Inputs(
             scored(attempts),

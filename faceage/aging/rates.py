@@ -131,7 +131,7 @@ class GroupTable:
             return Estimate()
         for tail in filter(None, map(impostors.groups.get, group.possible_keys)):
             counted = impostors.subjects[tail.by_subject.members] if tail.by_subject else []
-            if len(counted) and pd.Index(counted).isin(subjects.unique()).all():  # and no others
+            if len(counted) and set(counted) <= set(subjects.unique().tolist()):  # and no others
                 return group_fmr(tail, point, impostors, self._inputs.resamples)
         return Estimate()
 

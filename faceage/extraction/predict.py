@@ -6,16 +6,15 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import cv2
 import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
 
 from faceage.datasets.dataset import Status
+from faceage.devices import cores_shared_among
 from faceage.errors import require
 from faceage.extraction.extractor import (
     DecodedBatches,
@@ -29,6 +28,7 @@ from faceage.faces.decode import Photo, face_record, stop_if_most_fail
 from faceage.faces.detect import Detector
 from faceage.networks.fast_paths import full_float32
 from faceage.progress import working
+from faceage.threads import in_threads
 
 Rows = dict[str, np.ndarray]  # faces or a model's outputs, by image key
 Done = tuple[int, Rows, list[Rows]]  # a batch's size, its new faces, and each model's new outputs
@@ -58,16 +58,14 @@ def predict(
 
         at_once, map_ = _batches_at_once(state, device), map
         if at_once > 1 and device == "cpu":
-            enter(_cores_shared_among(at_once))
+            enter(cores_shared_among(at_once))
         else:
             map_ = enter(ThreadPoolExecutor(loader.threads)).map  # type: ignore[assignment]
         process = BatchProcessor(state, faces, device, map_)
         if at_once == 1:  # a vendor's SDK may insist on the thread that loaded it
             results: Iterable[Done] = map(process, DecodedBatches(batches, loader.threads))
         else:
-            pool = ThreadPoolExecutor(at_once)
-            stack.callback(pool.shutdown, cancel_futures=True)
-            results = pool.map(process.from_files, batches)
+            results = enter(closing(in_threads(process.from_files, batches, at_once)))
 
         for size, new_faces, new_outputs in results:
             state.add(new_faces, new_outputs)
@@ -87,20 +85,6 @@ def _batches_at_once(state: ExtractionState, device: str) -> int:
     if device == "cpu":
         return min(torch.get_num_threads(), MOST_BATCHES_ON_CPU)
     return BATCHES_ON_GPU if device.startswith("cuda") else 1  # MPS is not safe in threads
-
-
-@contextmanager
-def _cores_shared_among(threads: int) -> Iterator[None]:
-    # Once glibc has seen a block this large freed, it keeps the threads' memory between batches.
-    # Otherwise they take it from the system again and again, which costs up to a sixth more time.
-    np.empty(31 << 20, np.uint8)
-    cores = torch.get_num_threads()
-    with ExitStack() as restore, threadpool_limits(1, "blas"):
-        restore.callback(torch.set_num_threads, cores)
-        restore.callback(cv2.setNumThreads, cv2.getNumThreads())
-        torch.set_num_threads(cores // threads)
-        cv2.setNumThreads(1)
-        yield
 
 
 @contextmanager

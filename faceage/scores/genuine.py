@@ -1,4 +1,4 @@
-"""What each subject's own images give: genuine scores, search ranks and likely mislabels."""
+"""What each subject's own images give: genuine scores, and likely mislabels."""
 
 import math
 
@@ -7,7 +7,6 @@ import pandas as pd
 
 from faceage.datasets.manifest import SCHEMA
 from faceage.errors import require
-from faceage.progress import working
 from faceage.scores.impostors import Impostors
 from faceage.scores.scorer import Scorer
 
@@ -69,31 +68,6 @@ def genuine_table(
         elif per is not None:
             table[f"enroll_{name}"], table[f"probe_{name}"] = enroll[name], probe[name]
     return table
-
-
-SCORES_AT_ONCE = 1 << 24
-
-
-def search(subjects: pd.Series, scorer: Scorer) -> pd.DataFrame:
-    """For each image after its subject's first, the mate's `rank`, `best_impostor` and `gallery`.
-
-    An impostor who ties with the mate ranks ahead of it.
-    """
-    enrolls, probes = pair_rows(subjects)
-    gallery, mates = np.unique(enrolls, return_inverse=True)
-    rank, best = np.ones(len(probes), int), np.empty(len(probes))
-    step = max(256, SCORES_AT_ONCE // len(gallery))
-    with working("Searching the gallery", len(probes)) as advance:
-        for start in range(0, len(probes), step):
-            part = slice(start, start + step)
-            scores = scorer.block(gallery, probes[part])
-            own = mates[part], np.arange(scores.shape[1])
-            mate, scores[own] = scores[own], -np.inf
-            best[part] = scores.max(axis=0)
-            beaten = np.flatnonzero(best[part] >= mate)
-            rank[start + beaten] += (scores.take(beaten, axis=1) >= mate[beaten]).sum(axis=0)
-            advance(scores.shape[1])
-    return pd.DataFrame({"rank": rank, "best_impostor": best, "gallery": len(gallery)})
 
 
 MATCH_FMR = 0.01  # a pair matches if no more than this share of impostors score as high

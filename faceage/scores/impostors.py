@@ -4,8 +4,10 @@ A sample says roughly where the thresholds lie. One pass over all the pairs then
 score above a floor somewhat below them, so the thresholds are exact whatever the sample was.
 """
 
+from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from operator import neg
 from typing import Protocol
 
 import numpy as np
@@ -101,7 +103,9 @@ def _grid(sample: ScoreCounts, rate: float) -> np.ndarray:
     # The sample's count at a score is about Poisson, so this is 4 SDs above it.
     count = rate * sample.total + 4 * np.sqrt(rate * sample.total) + 4
     ranks = np.geomspace(min(count, sample.total), 1, GRID_STEPS)
-    grid = sample.scores[np.searchsorted(-sample.at_least, -np.floor(ranks), side="right") - 1]
+    grid = sample.scores[
+        [bisect_right(sample.at_least, -(rank // 1), key=neg) - 1 for rank in ranks]
+    ]
     beyond = grid[-1] + (grid[-1] - grid[0]) * np.linspace(0, 1, GRID_STEPS // 4)
     floor = [-np.inf] if count >= sample.total else []
     return np.unique([*grid, *beyond, *floor])
@@ -121,10 +125,12 @@ def _count(source: ImpostorSource, grid: np.ndarray, groups: list[np.ndarray]) -
     for scores, first, second in source.above(grid[0]):
         assert first is not None and second is not None
         _require_finite(scores)
+        steps = np.searchsorted(grid, scores, side="right") - 1
         for mask, (tally, by_subject) in zip(masks, counters, strict=True):
-            inside = mask[first] & mask[second]
-            tally.add(scores[inside])
-            by_subject.add(scores[inside], first[inside], second[inside])
+            inside = slice(None) if mask.all() else np.flatnonzero(mask[first] & mask[second])
+            own = scores[inside]
+            tally.add(own)
+            by_subject.add(own, steps[inside], first[inside], second[inside])
     return [
         Tail(tally.finish(int(own.sum()) // 2), by_subject.finish())
         for own, (tally, by_subject) in zip(pairs, counters, strict=True)

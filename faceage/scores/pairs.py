@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from tempfile import SpooledTemporaryFile
 
 import numpy as np
@@ -10,17 +10,23 @@ import pandas as pd
 
 from faceage.progress import working
 from faceage.scores.impostors import SAMPLE
-from faceage.scores.scorer import Scorer
+from faceage.scores.scorer import Pairs, Scorer
+from faceage.scores.search import Search
 from faceage.scores.tail import Scored
 
 SUBJECTS = ["enroll_subject", "probe_subject"]
+PAIRS_AT_ONCE = 1 << 16  # that are passed on to be counted
 MOST_HELD = 500_000_000  # bytes of stored impostors, which take 16 a pair
 
 
 class AllPairs:
-    """An `ImpostorSource` that computes its scores: each pair once, or twice if order matters."""
+    """An `ImpostorSource` that computes its scores: each pair once, or twice if order matters.
 
-    def __init__(self, subjects: pd.Series, scorer: Scorer) -> None:
+    A `search` is shown the scores too.
+    """
+
+    def __init__(self, subjects: pd.Series, scorer: Scorer, search: Search | None = None) -> None:
+        self._search = search
         self._subject, self.subjects = pd.factorize(subjects, sort=True)
         self._scorer, self._orders = scorer, 1 if scorer.symmetric else 2
         self.pairs = int(self.pairs_within(np.ones((1, len(self.subjects)), bool)).sum()) // 2
@@ -43,24 +49,35 @@ class AllPairs:
         return np.concatenate(parts)
 
     def above(self, floor: float) -> Iterator[Scored]:
+        if self._search:
+            self._search.start(floor)
         for scores, references, probes in self.images_above(floor):
+            if self._search:
+                self._search.add(scores, references, probes)
             yield Scored(scores, self._subject[references], self._subject[probes])
 
-    def images_above(self, floor: float) -> Iterator[tuple[np.ndarray, ...]]:
+    def images_above(self, floor: float) -> Iterator[Pairs]:
         """Scores that reach the floor, with the positions of their reference and probe images."""
         size = self._scorer.block_size
         parts = [slice(start, start + size) for start in range(0, len(self._subject), size)]
-        people = [set(self._subject[part].tolist()) for part in parts]
+        people = [set(self._subject[self._scorer.order[part]].tolist()) for part in parts]
         blocks = [
             (parts[row], parts[column])
             for row in range(len(parts))
             for column in range(row if self._scorer.symmetric else 0, len(parts))
             if len(people[row]) > 1 or people[row] != people[column]  # or it has no impostor pair
         ]
-        quick = len(blocks) < 50  # too soon over for a progress bar
+        quick = len(self._subject) < 20_000  # too soon over for a progress bar
         with working("Scoring impostor pairs", len(blocks), quiet=quick) as advance:
-            for references, probes in blocks:
-                yield self._scorer.impostors_above(references, probes, floor, self._subject)
+            score = partial(self._scorer.impostors_above, floor=floor, subjects=self._subject)
+            waiting: list[Pairs] = []
+            held = 0
+            for done, pairs in enumerate(self._scorer.each(score, blocks), 1):
+                waiting.append(pairs)
+                held += len(pairs[0])
+                if held >= PAIRS_AT_ONCE or done == len(blocks):
+                    yield tuple(map(np.concatenate, zip(*waiting, strict=True)))
+                    waiting, held = [], 0
                 advance(1)
 
 
@@ -148,7 +165,7 @@ class StoredImpostors:
             yield [np.frombuffer(self._file.read(size * kind.itemsize), kind) for kind in types]
 
     def search(self, genuine: pd.DataFrame) -> pd.DataFrame:
-        """The columns of `scores.genuine.search`, with the same rule for ties.
+        """The columns of `Search.finish`, with the same rule for ties.
 
         There are none unless each probe met one template of every enrolled subject.
         """

@@ -1,6 +1,8 @@
 """Score any rows of one set of templates against any others, the fastest way there is."""
 
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -8,15 +10,20 @@ from faceage.devices import resolve_device
 from faceage.matchers.contract import Matcher, OpaqueMatcher, VectorMatcher
 
 Rows = slice | np.ndarray
+Block = tuple[slice, slice]  # of references and of probes, in a scorer's `order`
+Pairs = tuple[np.ndarray, ...]  # scores, and the positions of their references and probes
 
 
 class Scorer:
-    """Works with any matcher, through its own comparison."""
+    """Works with any matcher, through its own comparison.
+
+    All pairs are gone through in blocks of the templates' `order`, which is the scorer's to choose.
+    """
 
     block_size = 2048  # images along each side of a block of pairs
 
     def __init__(self, matcher: Matcher, templates: np.ndarray) -> None:
-        self.symmetric = matcher.symmetric
+        self.symmetric, self.order = matcher.symmetric, np.arange(len(templates))
         self._compare, self._references, self._probes = matcher.compare, templates, templates
 
     def block(self, references: Rows, probes: Rows) -> np.ndarray:
@@ -24,29 +31,40 @@ class Scorer:
         scores = self._compare(self._references[references], self._probes[probes])
         return np.asarray(scores, np.float32)
 
-    def above(self, references: slice, probes: slice, floor: float) -> tuple[np.ndarray, ...]:
+    def ranks(self, gallery: np.ndarray, probes: np.ndarray, mates: np.ndarray) -> Pairs:
+        """Each probe's rank and its best other score. `mates` are positions in the gallery."""
+        return ranks_among(self.block(gallery, probes), mates, np)
+
+    def above(self, references: slice, probes: slice, floor: float) -> Pairs:
         """A block's scores that reach the floor or are NaN, with their rows and columns in it."""
-        scores = self.block(references, probes)
+        scores = self.block(self.order[references], self.order[probes])
         places = np.flatnonzero(~(scores < floor))
         return scores.ravel()[places], *np.divmod(places, scores.shape[1])
 
-    def impostors_above(
-        self, references: slice, probes: slice, floor: float, subjects: np.ndarray
-    ) -> tuple[np.ndarray, ...]:
+    def impostors_above(self, block: Block, floor: float, subjects: np.ndarray) -> Pairs:
         """Of `above`, the impostor pairs, with positions among all the templates.
 
-        `subjects` has a number for each template. If order does not matter, a pair comes once.
+        `subjects` has a number for each template. In a symmetric matcher, a pair comes once.
         """
+        references, probes = block
         scores, rows, columns = self.above(references, probes, floor)
-        rows, columns = rows + references.start, columns + probes.start
-        keep = self._are_impostors(rows, columns, subjects)
-        return scores[keep], rows[keep], columns[keep]
+        first, second = self.order[references][rows], self.order[probes][columns]
+        keep = subjects[first] != subjects[second]
+        if self.symmetric:
+            keep &= (references != probes) | (rows < columns)
+            first, second = np.minimum(first, second), np.maximum(first, second)
+        return scores[keep], first[keep], second[keep]
 
-    def _are_impostors(
-        self, rows: np.ndarray, columns: np.ndarray, subjects: np.ndarray
-    ) -> np.ndarray:
-        different = subjects[rows] != subjects[columns]
-        return different & (rows < columns) if self.symmetric else different
+    def each(self, function: Callable[[Block], Pairs], blocks: list[Block]) -> Iterator[Pairs]:
+        """The pairs that the function gives for each block."""
+        return map(function, blocks)
+
+
+def ranks_among(scores: Any, mates: Any, library: Any) -> Pairs:
+    """`Scorer.ranks` from a block of scores, which it spoils. The library is numpy or torch."""
+    own = mates, library.arange(len(mates), device=scores.device)
+    mate, scores[own] = scores[own], -np.inf
+    return 1 + (scores >= mate).sum(0), library.amax(scores, 0)
 
 
 class RememberingScorer(Scorer):
@@ -56,19 +74,19 @@ class RememberingScorer(Scorer):
 
     def __init__(self, matcher: Matcher, templates: np.ndarray) -> None:
         super().__init__(matcher, templates)
-        self._positions, shape = np.arange(len(templates)), (len(templates), len(templates))
+        shape = len(templates), len(templates)
         self._scores, self._known = np.zeros(shape, np.float32), np.zeros(shape, bool)
 
     def block(self, references: Rows, probes: Rows) -> np.ndarray:
-        columns = self._positions[probes]
-        return np.array([self._row(row, columns) for row in self._positions[references]])
+        columns = self.order[probes]
+        return np.array([self._row(row, columns) for row in self.order[references]])
 
-    def impostors_above(
-        self, references: slice, probes: slice, floor: float, subjects: np.ndarray
-    ) -> tuple[np.ndarray, ...]:
-        parts, offered = [], self._positions[probes]
-        for row in self._positions[references]:
-            columns = offered[self._are_impostors(row, offered, subjects)]
+    def impostors_above(self, block: Block, floor: float, subjects: np.ndarray) -> Pairs:
+        references, probes = (self.order[side] for side in block)
+        parts = []
+        for row in references:
+            is_new = (row < probes) | (not self.symmetric)
+            columns = probes[is_new & (subjects[probes] != subjects[row])]
             scores = self._row(row, columns)
             keep = ~(scores < floor)
             parts.append((scores[keep], np.full(keep.sum(), row), columns[keep]))
@@ -93,7 +111,7 @@ class VectorScorer(Scorer):
         self._compare = lambda references, probes: matcher.score(references @ probes.T)
 
 
-WORTH_TORCH = 1 << 38  # images squared, times dimensions: enough work to repay importing torch
+WORTH_SCREENING = 1 << 34  # images squared, times dimensions
 
 
 def scorer(matcher: Matcher, templates: np.ndarray, device: str = "cpu") -> Scorer:
@@ -102,7 +120,7 @@ def scorer(matcher: Matcher, templates: np.ndarray, device: str = "cpu") -> Scor
         return RememberingScorer(matcher, templates)
     if not isinstance(matcher, VectorMatcher):
         return Scorer(matcher, templates)
-    if len(templates) * templates.size >= WORTH_TORCH:
+    if len(templates) * templates.size >= WORTH_SCREENING:
         from faceage.scores.screening import ScreeningScorer, can_screen
 
         if can_screen(device := resolve_device(device)):

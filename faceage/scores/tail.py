@@ -1,14 +1,14 @@
 """The exact upper tail of the impostor scores, and the thresholds that follow from it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 
 FIRM = 30  # Doddington's rule of 30: a threshold that rests on fewer pairs of subjects is rough
-MERGE_EVERY = 1 << 22  # scores
+MERGE_EVERY = 1 << 24  # scores
 
 
 class Scored(NamedTuple):
@@ -35,8 +35,10 @@ class ScoreCounts:
     @classmethod
     def of(cls, scores: np.ndarray) -> "ScoreCounts":
         """The counts of all these scores."""
-        distinct, counts = np.unique(scores, return_counts=True)
-        return cls(distinct.astype(float), counts[::-1].cumsum()[::-1], len(scores))
+        ordered = np.sort(scores)
+        firsts = np.flatnonzero(np.r_[len(scores) > 0, ordered[1:] != ordered[:-1]])
+        distinct = ordered[firsts].astype(float)
+        return cls(distinct, np.subtract(len(scores), firsts, out=firsts), len(scores))
 
     def count(self, threshold: float | np.ndarray) -> np.ndarray:
         """How many scores are accepted, that is, at least the threshold."""
@@ -102,7 +104,7 @@ class ScoreCounter:
     """Builds `ScoreCounts` from a stream, holding each distinct score once however many tie."""
 
     def __init__(self) -> None:
-        self._scores, self._counts = np.empty(0), np.empty(0, int)
+        self._counts = ScoreCounts.of(np.empty(0))
         self._waiting: list[np.ndarray] = []
         self._size = 0
 
@@ -110,22 +112,23 @@ class ScoreCounter:
         """Count these scores."""
         self._waiting.append(scores)
         self._size += len(scores)
-        if self._size > max(MERGE_EVERY, len(self._scores)):
+        if self._size > max(MERGE_EVERY, len(self._counts.scores)):
             self._merge()
 
     def finish(self, total: int) -> ScoreCounts:
         """The counts, of scores that are the highest out of `total`."""
         self._merge()
-        return ScoreCounts(self._scores, self._counts[::-1].cumsum()[::-1], total)
+        return replace(self._counts, total=total)
 
     def _merge(self) -> None:
         if self._waiting:
-            new, counts = np.unique(np.concatenate(self._waiting), return_counts=True)
-            scores = np.union1d(self._scores, new)
-            merged = np.zeros(len(scores), int)
-            merged[np.searchsorted(scores, self._scores)] = self._counts
-            merged[np.searchsorted(scores, new)] += counts
-            self._scores, self._counts, self._waiting, self._size = scores, merged, [], 0
+            old, new = self._counts, ScoreCounts.of(np.concatenate(self._waiting))
+            if old.total:
+                scores = np.union1d(old.scores, new.scores)
+                new = ScoreCounts(
+                    scores, old.count(scores) + new.count(scores), old.total + new.total
+                )
+            self._counts, self._waiting, self._size = new, [], 0
 
 
 class SubjectCounter:
@@ -137,11 +140,12 @@ class SubjectCounter:
         self._bins = np.zeros(len(self._members) * len(grid), int)
         self._best, self._couples = np.empty(0), np.empty(0, int)
 
-    def add(self, scores: np.ndarray, first: np.ndarray, second: np.ndarray) -> None:
-        """Count these scores against both their subjects. None may be under the grid."""
-        step = np.searchsorted(self._grid, scores, side="right") - 1
+    def add(
+        self, scores: np.ndarray, steps: np.ndarray, first: np.ndarray, second: np.ndarray
+    ) -> None:
+        """Count scores for both their subjects. `steps` are their places on the grid."""
         for subject in (first, second):
-            np.add.at(self._bins, self._row[subject] * len(self._grid) + step, 1)
+            np.add.at(self._bins, self._row[subject] * len(self._grid) + steps, 1)
 
         # Keep the best score of each of the `FIRM` best pairs of subjects.
         if (new := scores > self._firm_up_to()).any():

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 CONFIDENCE = 0.95
 
@@ -73,7 +74,8 @@ class Resamples:
 
     def totals(self, subjects: pd.Index | pd.Series, values: np.ndarray) -> np.ndarray:
         """Each replicate's weighted sum of `values` (n, k), whose rows belong to these subjects."""
-        sums = np.zeros((len(self.subjects), values.shape[1]))
-        np.add.at(sums, self.subjects.get_indexer(subjects), values)
+        present, owner = np.unique(self.subjects.get_indexer(subjects), return_inverse=True)
+        belongs = np.ones(len(owner)), (owner, np.arange(len(owner)))
+        sums = sparse.csr_array(belongs, (len(present), len(owner))) @ values
         parts = np.array_split(self.weights, 1 + len(self.weights) // 64)
-        return np.concatenate([part.astype(float) @ sums for part in parts])
+        return np.concatenate([part.take(present, axis=1).astype(float) @ sums for part in parts])

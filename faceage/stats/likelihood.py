@@ -20,7 +20,8 @@ from scipy import sparse
 
 from faceage.stats.minors import minor_indices, minors
 
-CELLS_PER_BLOCK = 1 << 20  # weight vectors x subjects held at a time
+# Weight vectors, and weight vectors times subjects, that are in the CPU's cache at a time.
+ROWS_PER_BLOCK, CELLS_PER_TILE = 64, 1 << 16
 
 
 def pack(matrices: np.ndarray) -> np.ndarray:
@@ -82,10 +83,10 @@ class Likelihood:
         """Evaluate packed roots (R, m) under subject weights (R, subjects), row by row."""
         root = unpack(roots)
         phi, cofactors = minors(root @ root)
-        step = max(32, CELLS_PER_BLOCK // len(self.sizes))
+        step = max(ROWS_PER_BLOCK, CELLS_PER_TILE // len(self.sizes))
         with np.errstate(invalid="ignore", divide="ignore"):  # the minimizer steps back from NaN
             blocks = [
-                self._profile_block(phi[at : at + step], weights[at : at + step].astype(float))
+                self._profile_block(phi[at : at + step], weights[at : at + step])
                 for at in range(0, len(roots), step)
             ]
         deviance, by_phi, fixed, residual = map(np.concatenate, zip(*blocks, strict=True))
@@ -93,10 +94,18 @@ class Likelihood:
         return Profile(deviance, pack(by_d @ root + root @ by_d), fixed, residual)
 
     def _profile_block(self, phi: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
-        g = self.g.reshape(len(self.g), -1)
-        det = phi @ self.f.T
-        share = weights / det
-        terms = (share @ g).reshape(*phi.shape, -1)
+        g, step = self.g.reshape(len(self.g), -1), max(1, CELLS_PER_TILE // len(phi))
+        tiles = [slice(at, at + step) for at in range(0, len(g), step)]
+        terms, by_phi = np.zeros((len(phi), g.shape[1])), np.zeros(phi.shape)
+        count, log_det = np.zeros((2, len(phi)))
+        for tile in tiles:
+            own_weights, det = weights[:, tile].astype(float), phi @ self.f[tile].T
+            share = own_weights / det
+            terms += share @ g[tile]
+            by_phi += share @ self.f[tile]
+            count += own_weights @ self.sizes[tile]
+            log_det += np.vecdot(own_weights, np.log(det, out=det))
+        terms = terms.reshape(*phi.shape, -1)
         ww = unpack(np.einsum("rk,rkp->rp", phi, terms))
         fixed = np.linalg.solve(ww[:, :-1, :-1], ww[:, :-1, -1:])[..., 0]
 
@@ -104,12 +113,13 @@ class Likelihood:
         c = np.column_stack([-fixed, np.ones(len(fixed))])
         cc = pack(c[:, :, None] * c[:, None, :])
         squares_by_term = np.einsum("rkp,rp->rk", terms, cc)
-        count = weights @ self.sizes
         residual = np.vecdot(phi, squares_by_term) / count
-        deviance = np.vecdot(weights, np.log(det)) + count * (1 + np.log(2 * np.pi * residual))
+        deviance = log_det + count * (1 + np.log(2 * np.pi * residual))
 
-        own_squares = (phi[:, :, None] * cc[:, None, :]).reshape(len(phi), -1) @ g.T
-        own_squares *= share
-        own_squares /= det
-        by_phi = share @ self.f + (squares_by_term - own_squares @ self.f) / residual[:, None]
-        return deviance, by_phi, fixed, residual
+        phi_cc = (phi[:, :, None] * cc[:, None, :]).reshape(len(phi), -1)
+        for tile in tiles:
+            det, own_squares = phi @ self.f[tile].T, phi_cc @ g[tile].T
+            own_squares *= weights[:, tile]
+            own_squares /= np.square(det, out=det)
+            squares_by_term -= own_squares @ self.f[tile]
+        return deviance, by_phi + squares_by_term / residual[:, None], fixed, residual

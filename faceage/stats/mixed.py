@@ -8,8 +8,10 @@ import numpy as np
 from faceage.errors import FaceageError, require
 from faceage.stats.likelihood import Likelihood, pack, unpack
 from faceage.stats.newton import Objective, hessians, minimize
+from faceage.threads import on_all_cores
 
 BOUNDARY = 1e-4  # a random effect's SD below this share of the residual's counts as zero
+WEIGHTS_A_THREAD = 1 << 21  # replicates times subjects, which are refitted together
 # With few subjects the likelihood may have several peaks. Below each number of subjects, so many
 # further starts are tried for the fit, and for each replicate.
 STARTS = [(20, 40, 10), (40, 40, 2), (150, 20, 0), (np.inf, 4, 0)]
@@ -70,7 +72,12 @@ class MixedModel:
         else:
             objective, first = self._objective(self._everyone, 1), np.zeros(1, int)
             starts, hessian = root, hessians(objective, root, first, objective(root, first)[1])[0]
-        return self._estimates(*self._search(weights, starts, hessian), weights)
+
+        def refit_part(part: np.ndarray) -> tuple[np.ndarray, ...]:
+            return astuple(self._estimates(*self._search(part, starts, hessian), part))
+
+        parts = np.array_split(weights, min(len(weights), 1 + weights.size // WEIGHTS_A_THREAD))
+        return Fits(*map(np.concatenate, zip(*on_all_cores(refit_part, parts), strict=True)))
 
     @cached_property
     def _optimum(self) -> tuple[np.ndarray, np.ndarray]:

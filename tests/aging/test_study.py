@@ -15,10 +15,11 @@ from faceage.datasets.protocols import in_order
 from faceage.errors import FaceageError
 from faceage.matchers.contract import Card
 from faceage.matchers.embeddings import Embeddings
-from faceage.scores.genuine import genuine_table, search
+from faceage.scores.genuine import genuine_table
 from faceage.scores.impostors import summarize
 from faceage.scores.pairs import AllPairs
 from faceage.scores.scorer import scorer
+from faceage.scores.search import Search
 from faceage.stats.bootstrap import Resamples
 from faceage.stats.rates import lapse_bins, operating_point, subject_rate
 from tests.simulated import embeddings, genuine_scores
@@ -32,8 +33,11 @@ def scored():
     images = in_order(manifest.assign(date=pd.NaT))
     vectors = vectors[images.index]
     scores = scorer(Embeddings("vectors.npy"), vectors)
-    genuine = genuine_table(images, scores).join(search(images["subject"], scores))
-    impostors = summarize(AllPairs(images["subject"], scores), 1e-3, members(genuine, QUICK))
+    genuine = genuine_table(images, scores)
+    search = Search(images["subject"], scores, genuine["score"].to_numpy())
+    pairs = AllPairs(images["subject"], scores, search)
+    impostors = summarize(pairs, 1e-3, members(genuine, QUICK))
+    genuine = genuine.join(search.finish())
     inputs = Inputs(genuine, impostors, settings=Analysis(bootstrap=200))
     found = compute(inputs, Provenance(matcher=Card("embeddings")))
     return found, images.reset_index(drop=True), scores.block(slice(None), slice(None))

@@ -19,6 +19,7 @@ DEVICES = [
     ),
     pytest.param("cuda", marks=pytest.mark.gpu),
 ]
+pytestmark = pytest.mark.filterwarnings("ignore:Sparse")  # which a whole pass silences itself
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -36,11 +37,12 @@ def test_no_pair_that_reaches_the_floor_is_lost(device, seed, dimensions, metric
         shape
     ]
     matcher, block = Eigenfaces(metric=metric), (slice(0, 64), slice(64, 192))
-    exact = VectorScorer(matcher, vectors).block(*block)
+    screener = ScreeningScorer(matcher, vectors, device)
+    exact = VectorScorer(matcher, vectors).block(*(screener.order[side] for side in block))
     floor, noise = float(np.quantile(exact, 1 - share)), 1e-3 if metric == "euclidean" else 1e-6
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(screening, "MOST_RESCORED", 1)
-        scores, rows, columns = ScreeningScorer(matcher, vectors, device).above(*block, floor)
+        scores, rows, columns = screener.above(*block, floor)
     found = np.zeros(exact.shape, bool)
     found[rows, columns] = True
     assert found[exact >= floor + noise].all()
@@ -49,6 +51,7 @@ def test_no_pair_that_reaches_the_floor_is_lost(device, seed, dimensions, metric
 
 
 @pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.filterwarnings("error")
 def test_thresholds_and_ties_are_those_of_float32(device):
     vectors = np.random.default_rng(0).choice([-1.0, 1.0], (3001, 256)).astype(np.float32)
     subjects, matcher = pd.Series(np.arange(3001) // 5), Eigenfaces(metric="cosine")
