@@ -1,7 +1,7 @@
 """Time whole commands, with their peak memory, on inputs from 20 images to the paper's size.
 
 Run from the repository's root:
-    python -m scripts.time_commands --fgnet FOLDER --weights FACENET.pt [--only WORD]
+    python -m scripts.time_commands --fgnet FOLDER --weights FACENET.pt --espdl FILE [--only WORD]
 """
 
 import argparse
@@ -62,7 +62,7 @@ def vectors(folder: Path, rows: int) -> str:
     return "data.path=manifest.csv matcher=embeddings matcher.path=vectors.npy"
 
 
-def cases(fgnet: Path, weights: Path, folder: Path) -> Iterator[tuple[str, object]]:
+def cases(fgnet: Path, weights: Path, espdl: Path, folder: Path) -> Iterator[tuple[str, object]]:
     """Each name, with a function that makes its input and gives its command."""
     facenet = f"matcher.weights={weights} cache=cache"
 
@@ -78,6 +78,25 @@ def cases(fgnet: Path, weights: Path, folder: Path) -> Iterator[tuple[str, objec
     yield "compare, two FG-NET runs", lambda: "compare runs=[cached,cached]"
     yield "evaluate, FG-NET, eigenfaces", study("evaluate", "fgnet", "matcher=eigenfaces cache=pca")
     yield "evaluate, FG-NET, cnn", study("evaluate", "fgnet", "matcher=cnn cache=cnn")
+    mobile = f"matcher=mobilefacenet matcher.weights={espdl}"
+    yield "evaluate, 20 images, mobilefacenet", study("evaluate", "20", f"{mobile} cache=few")
+    yield "evaluate, FG-NET, mobilefacenet", study("evaluate", "fgnet", f"{mobile} cache=mobile")
+    yield (
+        "evaluate, FG-NET, quality=rqs",
+        study("evaluate", "fgnet", f"{mobile} quality=rqs cache=rqs"),
+    )
+    timm = "matcher=torch matcher.module=timm/resnet18.a1_in1k cache=timm"
+    yield "embed, FG-NET, timm's ResNet-18", study("embed", "fgnet", timm)
+    yield "train, FG-NET, eigenfaces", study("train", "fgnet", "matcher=eigenfaces cache=train-pca")
+    yield "train, FG-NET, cnn", study("train", "fgnet", "matcher=cnn cache=train-cnn")
+    tuning = f"experiment=finetune_mobilefacenet matcher.backbone.pretrained={espdl} cache=tuned"
+    yield "train, FG-NET, fine-tuning MobileFaceNet", study("train", "fgnet", tuning)
+    if (lfw := fgnet.parent / "lfw_groups").is_dir():
+        yield (
+            "benchmark, 1,200 LFW pairs",
+            lambda: f"benchmark pairs={lfw}/pairs.csv {mobile} cache=lfw",
+        )
+        yield "orb, 2,490 LFW images", lambda: f"orb data.path={lfw}/manifest.csv cache=orb"
     yield "embed, FG-NET", study("embed", "fgnet", f"{facenet}-embed")
     yield "embed, FG-NET tenfold", study("embed", "tenfold")
     yield (
@@ -98,11 +117,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--fgnet", type=Path, required=True)
     parser.add_argument("--weights", type=Path, required=True)
+    parser.add_argument("--espdl", type=Path, required=True)
     parser.add_argument("--only", default="", help="time only the cases with this in their name")
     parser.add_argument("--skip", help="and leave out those with this")
     options = parser.parse_args()
+    files = [path.resolve() for path in (options.fgnet, options.weights, options.espdl)]
     with tempfile.TemporaryDirectory() as scratch:
-        for name, make in cases(options.fgnet.resolve(), options.weights.resolve(), Path(scratch)):
+        for name, make in cases(*files, Path(scratch)):
             if options.only not in name or (options.skip and options.skip in name):
                 continue
             words = make()

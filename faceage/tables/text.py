@@ -15,11 +15,12 @@ from pyarrow import csv as arrow_csv
 
 from faceage.errors import Caution, FaceageError, require
 from faceage.tables.sheets import HEADER_WITHIN, Sheet, rows_at_once
+from faceage.threads import in_threads
 
 DELIMITERS = "\t,;|"  # the tab is first, so that a single column keeps its decimal commas
 WRAPPED = re.compile(rf'(?:^|[{DELIMITERS}])"[^"]*$')  # a cell that goes on in the next line
 ENCODING_WITHIN, HEAD_LENGTH = 1 << 25, 1 << 20  # bytes, and characters
-BLOCK = 1 << 25  # bytes
+BLOCK = 1 << 24  # bytes
 # A few names cannot tell these from Windows' Western code page, which is far more common.
 NOT_GUESSED = ["cp1250", "cp1254", "cp1257", "cp1258", "iso8859-2", "iso8859-9", "iso8859-13"]
 
@@ -103,10 +104,11 @@ class TextSheet(Sheet):
 
     def _guess_encoding(self, start: bytes) -> str:
         # A few accents would be lost among thousands of plain rows.
-        lines = [] if b"\0" in start else start.splitlines(True)  # UTF-16 cannot be cut so
+        is_whole = start.isascii() or b"\0" in start  # UTF-16 cannot be cut into lines so
+        lines = [] if is_whole else start.splitlines(True)
         accented = b"".join(line for line in lines if not line.isascii())
         encoding = chardet.detect(
-            accented or start,
+            accented or start[:HEAD_LENGTH],
             encoding_era=chardet.EncodingEra.MODERN_WEB,
             exclude_encodings=NOT_GUESSED,
         )["encoding"]
@@ -168,20 +170,26 @@ class TextSheet(Sheet):
                 column_types=types, include_columns=list(types), null_values=["", "NA", "NULL"]
             ),
         }
+
+        def parsed(block: bytes) -> tuple[pd.DataFrame | None, int]:
+            if b'"' in block and not _has_simple_quotes(block, self.delimiter or " "):
+                return None, 0
+            if not self.delimiter and any(gap in block for gap in (b"  ", b" \n", b"\n ")):
+                return None, 0
+            try:
+                return arrow_csv.read_csv(pa.py_buffer(block), **options).to_pandas(), len(block)
+            except pa.ArrowInvalid:
+                return None, 0
+
         with io.BufferedReader(pa.input_stream(self.source)) as file:
             lines = self._title_lines + self._header_rows
             offset = sum(len(file.readline()) for _ in range(lines))
-            while block := file.read(BLOCK) + file.readline():
-                if b'"' in block and not _has_simple_quotes(block, self.delimiter or " "):
-                    return
-                if not self.delimiter and any(gap in block for gap in (b"  ", b" \n", b"\n ")):
-                    return
-                try:
-                    rows = arrow_csv.read_csv(pa.py_buffer(block), **options).to_pandas()
-                except pa.ArrowInvalid:
+            blocks = iter(lambda: file.read(BLOCK) + file.readline(), b"")
+            for rows, size in in_threads(parsed, blocks, 1):  # while the last rows are checked
+                if rows is None:
                     return
                 rows.index += lines + 1
-                lines, offset = lines + len(rows), offset + len(block)
+                lines, offset = lines + len(rows), offset + size
                 yield rows, offset
 
     def _any_chunks(self, places: list[int], lines: int, offset: int) -> Iterator[pd.DataFrame]:
