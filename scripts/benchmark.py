@@ -66,7 +66,7 @@ def command(*words: object, findings: Callable[[Path], dict] = lambda _: {}) -> 
 
 
 def race(title: str, contenders: dict[str, Contender], repeats: int) -> None:
-    """Let them take turns. Print each one's best run, and how many times as fast as a peer it is."""
+    """Let them take turns. Print each one's best run, and its speed over the fastest peer's."""
     runs = [{"name": name, **run()} for _ in range(repeats) for name, run in contenders.items()]
     table = pd.DataFrame(runs).sort_values("seconds").groupby("name").head(1).set_index("name")
     for column in table.columns.intersection(["seconds", "work_seconds"]):

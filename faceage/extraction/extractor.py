@@ -69,7 +69,7 @@ class Loader:
     """How images are read.
 
     Args:
-        batch_size: Images in a batch. By default 16 on a CPU and 64 on a GPU.
+        batch_size: Images in a batch. By default 32 on a CPU and 64 on a GPU.
         workers: Threads that decode images. By default one per core, up to 16.
 
     Example:
@@ -82,7 +82,7 @@ class Loader:
 
     def batch_on(self, device: str) -> int:
         """The batch size on this torch device."""
-        return self.batch_size or (16 if device == "cpu" else 64)
+        return self.batch_size or (32 if device == "cpu" else 64)
 
     @property
     def threads(self) -> int:

@@ -138,9 +138,8 @@ def fused(module: nn.Module) -> nn.Module:
 
 
 class _Convolution(nn.Module):
-    def __init__(self, conv: nn.Conv2d, scale: float = 1.0, activation: str = "relu") -> None:
+    def __init__(self, conv: nn.Conv2d, scale: float = 1.0) -> None:
         super().__init__()
-        self.activation = activation
         assert conv.bias is not None
         self.weight, self.bias = conv.weight * scale, conv.bias * scale
         self.geometry = conv.padding, conv.stride, conv.dilation, conv.groups
@@ -155,14 +154,7 @@ class _Convolution(nn.Module):
         return self._packed, self.bias, *self.geometry
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.ops.mkldnn._convolution_pointwise(
-            x, *self.operands(x), self.activation, [], ""
-        )
-
-    def added_to(self, total: Tensor, x: Tensor, activation: str | None) -> Tensor:
-        """The activation of `total` plus the convolution of `x`, written over `total`."""
-        add = torch.ops.mkldnn._convolution_pointwise_.binary
-        return add(total, x, *self.operands(x), "add", 1.0, activation, [], None)
+        return torch.ops.mkldnn._convolution_pointwise(x, *self.operands(x), "relu", [], "")
 
 
 class _Residual(nn.Module):
@@ -176,7 +168,8 @@ class _Residual(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         y = torch.cat([branch(x) for branch in self.branches], dim=1)
-        return self.merge.added_to(x, y, self.activation)
+        add = torch.ops.mkldnn._convolution_pointwise_.binary
+        return add(x, y, *self.merge.operands(y), "add", 1.0, self.activation, [], None)
 
 
 PART_BYTES = 16  # MobileFaceNet's images at once, times a number's size: more outgrow the cache
@@ -184,10 +177,28 @@ PART_BYTES = 16  # MobileFaceNet's images at once, times a number's size: more o
 
 def tuned_mobilefacenet(network: nn.Module, dtype: torch.dtype) -> nn.Module:
     """MobileFaceNet, from float32 to `dtype`, for inference alone."""
-    pack = partial(_packed, dtype=dtype)
-    if not _agrees(lambda: Bottleneck(256, 256, 256, stride=1), pack, dtype):
+    in_onednn = partial(InOneDnn, dtype=dtype)
+    if not _agrees(lambda: Bottleneck(256, 256, 256, stride=1), in_onednn, dtype):
         return network.to(dtype)
-    return _InParts(pack(network), PART_BYTES // dtype.itemsize)
+    *stages, output = network.children()
+    *convolutions, flatten, linear = output.children()
+    maps = in_onednn(nn.Sequential(*stages, *convolutions))
+    return nn.Sequential(maps, flatten, linear.to(dtype))
+
+
+class InOneDnn(nn.Module):
+    """Convolutions and PReLUs, run on a few images at a time in oneDNN's own tensors.
+
+    Its PReLU is three times as fast as torch's.
+    """
+
+    def __init__(self, layers: nn.Module, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.layers, self.at_once = _packed(layers, dtype), PART_BYTES // dtype.itemsize
+
+    def forward(self, x: Tensor) -> Tensor:
+        parts = (part.contiguous().to_mkldnn() for part in x.split(self.at_once))
+        return torch.cat([self.layers(part).to_dense() for part in parts])
 
 
 def _packed(module: nn.Module, dtype: torch.dtype) -> nn.Module:
@@ -196,30 +207,14 @@ def _packed(module: nn.Module, dtype: torch.dtype) -> nn.Module:
     bfloat16 holds Espressif's 8-bit kernels exactly. Rounding the biases would double the error.
     """
     if isinstance(module, nn.Conv2d):
-        convolution = _Convolution(module, activation="none")
+        convolution = _OneDnnConvolution(module)
         convolution.weight = convolution.weight.to(dtype)
         return convolution
     for name, child in module.named_children():
         setattr(module, name, _packed(child, dtype))
-    is_residual = isinstance(module, Bottleneck) and module.residual
-    return _Shortcut(module.to(dtype)) if is_residual else module.to(dtype)
+    return module.to(dtype)
 
 
-class _Shortcut(nn.Module):
-    """A residual `Bottleneck`, written over its input."""
-
-    def __init__(self, block: Any) -> None:
-        super().__init__()
-        self.filter, self.project = block.filter, block.project
-
+class _OneDnnConvolution(_Convolution):
     def forward(self, x: Tensor) -> Tensor:
-        return self.project.added_to(x, self.filter(x), None)
-
-
-class _InParts(nn.Module):
-    def __init__(self, network: nn.Module, size: int) -> None:
-        super().__init__()
-        self.network, self.size = network, size
-
-    def forward(self, x: Tensor) -> Tensor:
-        return torch.cat([self.network(part) for part in x.split(self.size)])
+        return torch.mkldnn_convolution(x, *self.operands(x))

@@ -9,6 +9,7 @@ import torch
 import faceage
 from faceage.extraction.extractor import Extractor
 from faceage.matchers.contract import unit
+from faceage.networks.fast_paths import InOneDnn, fast_precision, tuned_mobilefacenet
 from faceage.networks.loading import load_mobilefacenet
 from tests.matchers.samples.mobilefacenet import random_network
 
@@ -37,10 +38,19 @@ def test_the_fast_path_changes_nothing(random_weights):
     np.testing.assert_allclose(flipped, expected[:1], atol=1e-5)
 
 
-@pytest.mark.parametrize("name", ["_reorder_convolution_weight", "_convolution_pointwise"])
-def test_it_does_without_each_private_call(random_weights, monkeypatch, name):
+@pytest.mark.skipif(torch.backends.cpu.get_cpu_capability()[:3] != "AVX", reason="it needs AVX2")
+@pytest.mark.parametrize("precision", sorted({"float32", fast_precision("cpu")}))
+def test_the_fast_path_passes_its_trial(precision):
+    assert isinstance(tuned_mobilefacenet(random_network(), getattr(torch, precision))[0], InOneDnn)
+
+
+@pytest.mark.parametrize(
+    ("owner", "name"),
+    [(torch.ops.mkldnn, "_reorder_convolution_weight"), (torch, "mkldnn_convolution")],
+)
+def test_it_does_without_each_private_call(random_weights, monkeypatch, owner, name):
     file, expected = random_weights
-    monkeypatch.setattr(torch.ops.mkldnn, name, None, raising=False)
+    monkeypatch.setattr(owner, name, None, raising=False)
     extract = faceage.MobileFaceNet(file, precision="float32").extractor("cpu")
     np.testing.assert_allclose(extract(CROPS[:1]), expected[:1], atol=1e-5)
 
