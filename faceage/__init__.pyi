@@ -14,8 +14,10 @@ from .commands.demo import demo as demo
 from .commands.embed import embed as embed
 from .commands.evaluate import evaluate as evaluate
 from .commands.orb import orb as orb
+from .commands.remedies import remedies as remedies
 from .commands.train import train as train
 from .comparison.result import Comparison as Comparison
+from .compensation.result import Remedies as Remedies
 from .datasets.layouts import AgeDB as AgeDB
 from .datasets.layouts import Cacd as Cacd
 from .datasets.layouts import FGNet as FGNet
@@ -31,6 +33,7 @@ from .datasets.protocols import Protocol as Protocol
 from .devices import Devices as Devices
 from .errors import Caution as Caution
 from .errors import FaceageError as FaceageError
+from .extraction.adapting import TrainedAdapter as TrainedAdapter
 from .extraction.extractor import Faces as Faces
 from .extraction.extractor import Loader as Loader
 from .extraction.results import Embedded as Embedded

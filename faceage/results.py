@@ -35,6 +35,8 @@ FORMAT = 1
 SWEEP_TABLE = "runs.csv"
 # A run's class of result is that of the first of these keys that its `results.json` has.
 RESULT_CLASSES = {
+    "adapter_for": "TrainedAdapter",
+    "remedies": "Remedies",
     "differences": "Comparison",
     "models": "Study",
     "router": "OwnRaceExperiment",
@@ -203,7 +205,7 @@ class Run(Generic[R]):
         if self._result is None:
             with naming_damage(self.folder):
                 name = next(name for key, name in RESULT_CLASSES.items() if key in self.results)
-                if (self.folder / "model.json").exists():
+                if name == "Embedded" and (self.folder / "model.json").exists():
                     name = "Trained"
                 self._result = pkgutil.resolve_name(f"faceage:{name}").read(self)
         return self._result

@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +17,20 @@ import pandas as pd
 
 from faceage.aging.answer import period_text
 from faceage.aging.archive import read_periods
-from faceage.page.numbers import count, digits, interval, percent
+from faceage.compensation.wording import NAMES, label, leading
+from faceage.page.blocks import ranged
+from faceage.page.numbers import count, digits, interval, percent, points
 from faceage.results import SWEEP_TABLE, Run
 from faceage.stats.bootstrap import Estimate
 
 OUT = Path("runs/results")
 PROTOCOLS = ["adults", "msp", "all"]
 FGNET, LFW = "data=fgnet data.path=FGNET", "data.path=lfw_groups/manifest.csv"
+NETWORKS = {
+    "facenet": "matcher.weights=casia.pt",
+    "mobilefacenet": "matcher=mobilefacenet matcher.weights=mbf.espdl",
+}
+WHO = {"adults": "", "all": " protocol=all protocol.pairs=all analysis.fmr=[0.01]"}
 STEPS = {
     "orb-lfw": f"train matcher=orb {LFW}",
     "matchers": f"evaluate -m {FGNET} matcher=facenet,dlib,eigenfaces,cnn,orb "
@@ -30,6 +38,11 @@ STEPS = {
     f"matchers.orb.weights={OUT.as_posix()}/orb-lfw",
     **{name: f"evaluate {FGNET} matcher.weights=casia.pt protocol={name}" for name in PROTOCOLS},
     "mobilefacenet": f"evaluate {FGNET} matcher=mobilefacenet matcher.weights=mbf.espdl",
+    **{
+        f"remedies-{name}-{who}": f"remedies {FGNET} {matcher}{keys}"
+        for who, keys in WHO.items()
+        for name, matcher in NETWORKS.items()
+    },
     "agedb": "analyze scores=agedb_genuine.csv",
     "orb": f"orb {LFW} orb.groups=[Black,White]",
 }
@@ -37,6 +50,7 @@ COMMANDS = {name: f"{words} out={OUT.as_posix()}/{name}" for name, words in STEP
 FIGURES = {
     "results-fgnet.png": "adults/figures/rejections.png",
     "results-mobilefacenet.png": "mobilefacenet/figures/rejections.png",
+    "results-remedies.png": "remedies-facenet-all/figures/remedies.png",
     "results-matchers.png": "matchers/comparison/figures/rejections.png",
 }
 
@@ -97,6 +111,23 @@ def by_lapse(run: Run) -> pd.DataFrame:
     return pd.DataFrame(rows).T
 
 
+def remedies(who: str) -> pd.DataFrame:
+    """A row per remedy, in one order for both matchers."""
+    columns = {}
+    for name in NETWORKS:
+        result = Run(OUT / f"remedies-{name}-{who}").result
+        rows = leading(result, result.remedies)
+        rows = rows.assign(place=rows["remedy"].map(list(NAMES).index)).sort_values(
+            ["place", "every_years"]
+        )
+        rows.index = list(map(label, rows["remedy"], rows["every_years"]))
+        change = rows.apply(ranged("difference", partial(points, decimals=1, signed=True)), axis=1)
+        columns[f"`{name}` rejects"] = rows["rejected"].map(percent)
+        columns[f"`{name}`, change in points"] = change.mask(rows["remedy"] == "none", "")
+        columns[f"`{name}`, FMR at the old threshold"] = rows["fmr_at_old_threshold"].map(percent)
+    return pd.DataFrame(columns)
+
+
 def show(corner: str, table: pd.DataFrame) -> None:
     lines = [[corner, *table.columns], ["---"] * (1 + table.shape[1]), *table.itertuples()]
     print(*(f"| {' | '.join(line)} |" for line in lines), sep="\n", end="\n\n")
@@ -124,6 +155,8 @@ def main() -> None:
     show("`protocol=`", figures(protocols, DETAILS).T)
     show("Lapse, years", by_lapse(protocols["adults"]))
     show("`matcher=`", figures(matchers, RATES))
+    for who in WHO:
+        show("Remedy", remedies(who))
     print(matchers["facenet"].results["counts"], comparison.results["headline"], sep="\n")
     print(comparison.table("differences").query("run == 'dlib'").to_string())
     print(Run(OUT / "agedb").table("parameters").to_string())

@@ -74,6 +74,7 @@ def cases(fgnet: Path, weights: Path, espdl: Path, folder: Path) -> Iterator[tup
     yield "evaluate, 20 images", study("evaluate", "20")
     yield "evaluate, FG-NET", study("evaluate", "fgnet", f"{facenet}-fgnet")
     yield "evaluate, FG-NET, cached", study("evaluate", "fgnet", f"{facenet}-fgnet out=cached")
+    yield "remedies, FG-NET, cached", study("remedies", "fgnet", f"{facenet}-fgnet")
     yield "analyze, FG-NET's scores", lambda: "analyze scores=cached/genuine.parquet"
     yield "compare, two FG-NET runs", lambda: "compare runs=[cached,cached]"
     yield "evaluate, FG-NET, eigenfaces", study("evaluate", "fgnet", "matcher=eigenfaces cache=pca")
@@ -106,6 +107,7 @@ def cases(fgnet: Path, weights: Path, espdl: Path, folder: Path) -> Iterator[tup
     yield "embed, 100 images of 12 megapixels", study("embed", "12mp")
     yield "evaluate in Python, FG-NET", lambda: ["-c", API.format("fgnet.csv", str(weights))]
     yield "demo", lambda: "demo cache=demo"
+    yield "remedies, 147,784 embeddings", lambda: f"remedies {vectors(folder, 147_784)}"
     for rows in (147_784, 500_000):
         yield (
             f"evaluate, {rows:,} embeddings",

@@ -50,6 +50,7 @@ QUICK = {  # what is added to a command that has these words
     "evaluate -m": "analysis.identification=false quality=none",
     "analyze": "analysis.bootstrap=0",
     "compare": "analysis.bootstrap=20",
+    "remedies": "analysis.fmr=[0.01]",
     "data=synthetic": "data.subjects=40",
     "evaluate data=synthetic": f"{SMALL_ORB} matchers.cnn.training.epochs=1 "
     "matchers.eigenfaces.components=10",
@@ -191,7 +192,8 @@ def run(faceage_command, stand_ins, cache, monkeypatch, request):
         if command.has("matcher=mobilefacenet"):
             link("mbf.espdl", request.getfixturevalue("real_data") / ESPDL)
             words.append("matcher.weights=mbf.espdl")
-        if name in ("evaluate", "benchmark") and not any(w.startswith("matcher=") for w in words):
+        uses_facenet = name in ("evaluate", "benchmark", "remedies") or "adapter=true" in words
+        if uses_facenet and not any(w.startswith(("matcher=", "scores=")) for w in words):
             link("casia.pt", request.getfixturevalue("real_weights"))
             words.append("matcher.weights=casia.pt")
         if name not in ("analyze", "compare"):

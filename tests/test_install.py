@@ -31,6 +31,7 @@ def test_the_demo_runs_from_the_wheel(user_cache, tmp_path):
 
     assert output.startswith(str(site / "faceage/configs"))
     assert "These faces are synthetic" in output
+    assert faceage.Run(tmp_path / "demo/remedies").result.headline in output
     eigenfaces, orb, cnn = (
         faceage.Run(tmp_path / "demo" / name).results for name in ("", "orb", "cnn")
     )

@@ -1,6 +1,6 @@
 """The steps from a data set's templates to a study: select, score, and say how it was done."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -22,15 +22,18 @@ from faceage.datasets.dataset import (
 )
 from faceage.datasets.protocols import Protocol, Selection, in_order, require_time
 from faceage.datasets.statistics import statistics
+from faceage.devices import Devices
 from faceage.errors import Caution, require
-from faceage.extraction.acquisition import LANDMARKS, Acquired
+from faceage.extraction.acquisition import LANDMARKS, Acquired, acquire
+from faceage.extraction.adapting import adapted, require_adaptable, saved_adapter
 from faceage.extraction.extractor import Extractor
+from faceage.extraction.fitting import in_training_share
 from faceage.faces.crop import Crop
 from faceage.faces.decode import explain_failures
-from faceage.matchers.contract import ImageMatcher
+from faceage.matchers.contract import ImageMatcher, Matcher
 from faceage.page.blocks import inert
 from faceage.page.numbers import plural
-from faceage.quality.measures import DESCRIPTIONS
+from faceage.quality.measures import DESCRIPTIONS, Quality
 from faceage.scores.alike import stop_if_alike
 from faceage.scores.genuine import genuine_table, likely_mislabeled, pair_rows
 from faceage.scores.impostors import summarize
@@ -54,6 +57,30 @@ def require_studiable(dataset: Dataset, protocol: Protocol, analysis: Analysis) 
     require_columns(
         analysis.groups, known, also=[f"{s}_{c}" for s in ("enroll", "probe") for c in known]
     )
+
+
+def acquire_for_study(
+    extractor: Extractor,
+    matcher: Matcher,
+    quality: Quality,
+    train_share: float,
+    seed: int,
+    devices: Devices,
+    training_ids: str | None,
+    hold_out: bool,
+    adapter: str | Path | None,
+) -> Acquired:
+    """`acquire`, with the share held out and the adapter. The arguments are `evaluate`'s."""
+    if adapter is not None:
+        require_adaptable(matcher, extractor.dataset)
+        saved_adapter(adapter)
+    acquired = acquire(extractor, matcher, quality, train_share, seed, devices, training_ids)
+    if hold_out:
+        held = in_training_share(acquired.images, train_share, seed)
+        acquired = replace(acquired, training=acquired.training | held)
+    if adapter is not None:
+        acquired = adapted(acquired, extractor.dataset, adapter, training_ids)
+    return acquired
 
 
 def _require_subjects(selection: Selection, advice: str = "") -> None:
@@ -105,7 +132,7 @@ class Cohort:
         )
         acquisitions = readable[["subject", "lapse_years"]].join(groups).assign(failed=failed)
         templates = acquired.templates_of(selection.images.index)
-        scoring = scorer(acquired.matcher, templates, acquired.device or device)
+        scoring = scorer(acquired.scored_by, templates, acquired.device or device)
         return cls(acquired, protocol, tried.images, selection, acquisitions, scoring)
 
     @property
@@ -137,10 +164,21 @@ class Cohort:
             acquisitions=self.acquisitions,
         )
 
+    def origin(self, extractor: Extractor) -> Provenance:
+        """Whose images these are, and how they became scores."""
+        dataset = extractor.dataset
+        return Provenance(
+            matcher=self.acquired.scored_by.card(),
+            data=dataset.name,
+            synthetic=dataset.synthetic,
+            methods=self._methods(extractor),
+            cautions=[*dataset.cautions(), *self._cautions()],
+        )
+
     def provenance(self, extractor: Extractor, inputs: Inputs, show_faces: bool) -> Provenance:
-        """What the report says about the images and about how they became scores."""
+        """The `origin`, and what a study's report says about each image."""
         assert inputs.impostors
-        acquired, dataset, images = self.acquired, extractor.dataset, self.selection.images
+        acquired, images = self.acquired, self.selection.images
         listing = acquired.table().assign(left_out=self.selection.reasons())
         listing["status"] = with_statuses(listing["status"], acquired.faults)
         listing["studied"] = listing["left_out"].isna()
@@ -152,17 +190,13 @@ class Cohort:
             return extractor.crops(PORTRAIT, rows)
 
         not_failures = {Status.OK, *(fault.status for fault in acquired.faults)}
-        return Provenance(
-            matcher=acquired.matcher.card(),
-            data=dataset.name,
-            synthetic=dataset.synthetic,
+        return replace(
+            self.origin(extractor),
             images=len(images),
             image_table=listing.reset_index(drop=True),
             statistics=pd.Series(statistics(with_eyes)),
             selection=self.selection.table(),
             failed={k: n for k, n in acquired.statuses.items() if k not in not_failures},
-            methods=self._methods(extractor),
-            cautions=[*dataset.cautions(), *self._cautions()],
             faults=fault_table(acquired.images, acquired.faults),
             mislabeled=likely_mislabeled(images, self.scorer, inputs.genuine, inputs.impostors),
             photographs=photographs if show_faces else None,
@@ -249,7 +283,7 @@ class Cohort:
         pairs = "A subject's earliest usable image was enrolled, and compared with each later one"
         if protocol.pairs == "all":
             pairs = "Each usable image was compared with every later one of its subject"
-        sentences.append(f"{pairs} using {matcher.card().name}.")
+        sentences.append(f"{pairs} using {self.acquired.scored_by.card().name}.")
         if source := DESCRIPTIONS[self.acquired.quality.measure]:
             sentences.append(f"Face quality came from {source}.")
         return sentences

@@ -107,7 +107,7 @@ def study(
     provenance = Provenance(
         matcher=Card(name), names_subjects=supplied.names_subjects, methods=methods, cautions=notes
     )
-    attempts, provenance = _within_ages(attempts, provenance, protocol)
+    attempts, provenance = within_ages(attempts, provenance, protocol)
     if failed := int(attempts["score"].isna().sum()):
         provenance = replace(provenance, failed={"no score": failed})
     if supplied.impostors:
@@ -216,7 +216,7 @@ def _again(
     return result
 
 
-def _within_ages(
+def within_ages(
     attempts: pd.DataFrame, provenance: Provenance, protocol: Protocol
 ) -> tuple[pd.DataFrame, Provenance]:
     """The attempts less those known to be enrolled at other ages, and a provenance that says so."""
@@ -251,7 +251,7 @@ def _study_within_ages(
 ) -> tuple[Inputs, Provenance]:
     """The same for a finished study, whose counts of images then no longer hold."""
     everything = inputs.genuine if inputs.attempts is None else inputs.attempts
-    kept, provenance = _within_ages(everything, provenance, protocol)
+    kept, provenance = within_ages(everything, provenance, protocol)
     attempts = None if inputs.attempts is None else kept
     inputs = replace(inputs, genuine=scored(kept), attempts=attempts, acquisitions=None)
     if attempts is not None:
@@ -285,7 +285,7 @@ def _given_thresholds(
     require(
         np.all(np.diff([thresholds[fmr] for fmr in sorted(thresholds)]) <= 0),
         "A lower FMR needs a stricter threshold, and these are the other way round. "
-        f"{_reversal_advice(distance)}",
+        f"{reversal_advice(distance)}",
     )
     return thresholds
 
@@ -303,10 +303,11 @@ def _refuse_reversed(result: Study, distance: bool, mark: str) -> None:
         rising = "B_T" in result.models and result.models["B_T"].slope.value > 0
         is_reversed = rising and median < min(inputs.thresholds.values(), default=-np.inf)
         cause = "most genuine pairs fail, and they look more alike as time passes"
-    require(not is_reversed, f"The scores look reversed: {cause}. {_reversal_advice(distance)}")
+    require(not is_reversed, f"The scores look reversed: {cause}. {reversal_advice(distance)}")
 
 
-def _reversal_advice(distance: bool) -> str:
+def reversal_advice(distance: bool) -> str:
+    """What to do about scores that run the wrong way."""
     if distance:
         return "If higher means more alike, leave out distance=true."
     return "If they are distances, pass distance=true."

@@ -135,7 +135,7 @@ def _values(config: DictConfig) -> _Values:
     given.pop("hydra", None)
     data = given.get("data", {})
     if given.get("scores") and data.get("_target_") == "faceage.Manifest" and "path" not in data:
-        del data["_target_"]  # for check's scores, `data` only says how to read them
+        del data["_target_"]  # beside scores, `data` only says how to read them
     by_matcher, matchers = given.pop("matchers", {}), choices("matcher")
     for name in by_matcher:
         require(name in matchers, f"matchers.{name} names no matcher.{suggestion(name, matchers)}")

@@ -39,7 +39,7 @@ from faceage.storage.output import BUSY, is_being_filled, is_vacant
 PLACEMENT = ("launcher", "hydra/launcher", "hydra.launcher", "cache", "loader")  # change no result
 JOBS = ".jobs"  # the folder of Hydra's and the launcher's own files, and of the jobs' records
 LEASE_KEYS = ("device", "trainer.devices")  # what a launcher's lease depends on
-RESUMED = ("evaluate", "train", "embed", "orb", "analyze")  # all their inputs are known beforehand
+RESUMED = ("evaluate", "train", "embed", "orb", "analyze", "remedies")  # their inputs are known
 SHOWN = ["run", "status", "subjects", "fnmr", "slope", "validation", "accuracy"]  # in the terminal
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from faceage.aging.inputs import Analysis
 from faceage.commands.compare import compare
 from faceage.commands.evaluate import evaluate
+from faceage.commands.remedies import remedies
 from faceage.comparison.result import Comparison
 from faceage.matchers.cnn import CNN
 from faceage.matchers.eigenfaces import Eigenfaces
@@ -28,9 +29,11 @@ def demo(
 ) -> Run[Comparison]:
     """Train three matchers on some of a drawn cohort, study each on the others, and compare them.
 
+    It also tries the remedies on the first.
+
     Args:
         data: The cohort.
-        out: The study of eigenfaces. The other two studies and the comparison are folders in it.
+        out: The study of eigenfaces. The other reports are in folders within it.
         analysis, cache, seed, device: As in `evaluate`.
 
     Returns:
@@ -58,5 +61,15 @@ def demo(
     ]
     compared = compare(runs, out=folder / "comparison", seed=seed)
     answers = [f"{run.result.headline}\nReport: {run.report}" for run in runs]
+    tried = remedies(
+        data,
+        matchers[folder],
+        analysis=analysis,
+        out=folder / "remedies",
+        cache=cache,
+        seed=seed,
+        device=device,
+    )
+    answers.append(f"{tried.result.headline}\nReport: {tried.report}")
     compared.summary = [SYNTHETIC, *answers, compared.result.headline]
     return compared

@@ -1,19 +1,17 @@
 """`faceage evaluate`: from dated photographs to the report."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from faceage.aging.inputs import Analysis
-from faceage.aging.photographs import Cohort, require_studiable
+from faceage.aging.photographs import Cohort, acquire_for_study, require_studiable
 from faceage.aging.result import Study
 from faceage.aging.study import compute
 from faceage.datasets.dataset import Source
 from faceage.datasets.protocols import ADULTS, Protocol
 from faceage.devices import Devices
 from faceage.errors import require
-from faceage.extraction.acquisition import TrainingIds, acquire, contribute
+from faceage.extraction.acquisition import TrainingIds, contribute
 from faceage.extraction.extractor import Extractor, Faces, Loader
-from faceage.extraction.fitting import in_training_share
 from faceage.matchers.contract import ImageMatcher, Matcher
 from faceage.quality.measures import Quality
 from faceage.results import Report, Run, new_run
@@ -37,6 +35,7 @@ def evaluate(
     train_share: float = 0.3,
     hold_out: bool = False,
     training_ids: TrainingIds = None,
+    adapter: str | Path | None = None,
     out: str | Path | None = None,
     cache: str | Path | None = None,
     seed: Seed = 0,
@@ -57,6 +56,7 @@ def evaluate(
         train_share: The share of the subjects to train on, for a matcher that has no weights yet.
         hold_out: Leave that share out of the study for any matcher, so that runs compare.
         training_ids: `same` or `different`: is an ID that the matcher was trained on this person?
+        adapter: An age adapter from `train`, to put before the matcher's comparison.
         out: The run folder, new or empty. By default, a new one under runs/.
         cache: Where templates and downloads are kept. By default, in the user's cache folder.
         seed: Of every random choice, such as the bootstrap and the training share.
@@ -90,13 +90,18 @@ def evaluate(
             extractor = Extractor(data.load(store), store, faces, loader, device)
             require_studiable(extractor.dataset, protocol, analysis)
         with run.timed("templates"):
-            acquired = acquire(
-                extractor, matcher, quality, train_share, seed, trainer, training_ids
+            acquired = acquire_for_study(
+                extractor,
+                matcher,
+                quality,
+                train_share,
+                seed,
+                trainer,
+                training_ids,
+                hold_out,
+                adapter,
             )
             run.config |= acquired.config()
-        if hold_out:
-            held = in_training_share(acquired.images, train_share, seed)
-            acquired = replace(acquired, training=acquired.training | held)
         with run.timed("scores"):
             cohort = Cohort.select(acquired, protocol, device)
             if report.bob:

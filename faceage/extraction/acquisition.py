@@ -52,6 +52,12 @@ class Acquired:
     device: str | None  # that read the images, if any were read
     training: pd.Series  # the matcher was trained on this image's subject
     faults: tuple[Fault, ...] = ()  # of the data set, with its copies and turned images
+    adapted: Matcher | None = None  # the matcher with an age adapter, which made the templates
+
+    @property
+    def scored_by(self) -> Matcher:
+        """What compares the templates."""
+        return self.adapted or self.matcher
 
     @property
     def statuses(self) -> Counter[str]:

@@ -35,6 +35,21 @@ class MatcherRecord(ModelRecord):
     population_from: str | None = None
     images: list[str]
 
+    @classmethod
+    def of(
+        cls, settings: dict[str, object], images: pd.DataFrame, name: str, population: Population
+    ) -> Self:
+        """For a model that learned from these rows, with their `digest`, of the data `name`."""
+        subjects = images["subject"].drop_duplicates()
+        return cls(
+            settings=settings,
+            training_set=f"{len(subjects):,} subjects of {name}",
+            subjects=sorted(_digests(subjects, population.name)),
+            ids=sorted(_digests(subjects, ANY_POPULATION)),
+            population_from=population.origin,
+            images=sorted(set(images["digest"].str[:DIGITS])),
+        )
+
 
 class Measured(TypedDict, total=False):
     """What fitting measured, as `Trained` describes it. A higher `validation` is better."""
@@ -173,14 +188,8 @@ class TrainableMatcher(ImageMatcher):
 
     def new_record(self, training: TrainingSet) -> MatcherRecord:
         """What to save beside the arrays: the settings, and who was trained on."""
-        subjects, population = training.images["subject"].drop_duplicates(), training.population
-        return MatcherRecord(
-            settings=self._learned(),
-            training_set=f"{len(subjects):,} subjects of {training.name}",
-            subjects=sorted(_digests(subjects, population.name)),
-            ids=sorted(_digests(subjects, ANY_POPULATION)),
-            population_from=population.origin,
-            images=sorted(set(training.images["digest"].str[:DIGITS])),
+        return MatcherRecord.of(
+            self._learned(), training.images, training.name, training.population
         )
 
     def with_weights(self, folder: str | Path) -> Self:

@@ -85,15 +85,15 @@ class StoredImpostors:
     """An `ImpostorSource` over chunks with `score`, and perhaps the two `SUBJECTS` of each row.
 
     The chunks are read once, and kept as numbers: in memory or, if many, in a temporary file.
-    `with_keys` gives them again with a column `probe_key`, for `search`.
+    `again` gives the chunks once more, with those of the named columns that they have.
     """
 
     def __init__(
         self,
         chunks: Iterable[pd.DataFrame],
-        with_keys: Callable[[], Iterable[pd.DataFrame]] | None = None,
+        again: Callable[..., Iterable[pd.DataFrame]] | None = None,
     ) -> None:
-        self._with_keys, self._file = with_keys, SpooledTemporaryFile(MOST_HELD)  # noqa: SIM115
+        self._again, self._file = again, SpooledTemporaryFile(MOST_HELD)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._sizes: list[int] = []
         names, self._ends = pd.Index([]), np.empty(0)
@@ -164,6 +164,12 @@ class StoredImpostors:
         for size in self._sizes:
             yield [np.frombuffer(self._file.read(size * kind.itemsize), kind) for kind in types]
 
+    def table(self, *columns: str) -> pd.DataFrame:
+        """All the rows, with their subjects and those of these columns that they have."""
+        assert self._again
+        wanted = ["score", *SUBJECTS, *columns]
+        return pd.concat((rows.filter(wanted) for rows in self._again(*columns)), ignore_index=True)
+
     def search(self, genuine: pd.DataFrame) -> pd.DataFrame:
         """The columns of `Search.finish`, with the same rule for ties.
 
@@ -173,7 +179,7 @@ class StoredImpostors:
         if (
             "probe_key" not in genuine
             or self.subjects is None
-            or not self._with_keys
+            or not self._again
             or self.pairs < needed
         ):
             return pd.DataFrame()
@@ -183,7 +189,9 @@ class StoredImpostors:
         mates, best = genuine["score"].to_numpy(), np.full(len(genuine), -np.inf)
         rank, rivals = np.ones(len(genuine), int), np.zeros(len(genuine), int)
         gallery = set(genuine["subject"])
-        for rows in self._with_keys():
+        for rows in self._again("probe_key"):
+            if "probe_key" not in rows:
+                return pd.DataFrame()
             probe = probes.get_indexer(
                 pd.MultiIndex.from_frame(rows[["probe_subject", "probe_key"]])
             )

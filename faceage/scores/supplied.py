@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +16,7 @@ from faceage.datasets.statistics import Checked, score_statistics
 from faceage.errors import Caution, FaceageError, require
 from faceage.page.numbers import plural
 from faceage.scores import codes, columns, formats, kinds, matrices, rows
-from faceage.scores.columns import CONVERTERS, KNOWN, MARKS, SYNONYMS
+from faceage.scores.columns import CONVERTERS, KNOWN, MARKS, SYNONYMS, YEARS
 from faceage.scores.formats import ScoreFormat
 from faceage.scores.pairs import SUBJECTS, StoredImpostors
 from faceage.tables import Reading
@@ -167,6 +166,8 @@ class ScoreSheet:
             if not self.has_header and self.sheet.delimiter:
                 table.reject(table.cells.iloc[:, -1].isna(), "the line has too few fields")
             scored = table.cells.assign(score=table.scores("score"))
+            for age in set(names or []).intersection(YEARS, scored):
+                scored[age] = table.years(age)
             if self._has_impostors_of_nobody:
                 rows.reject_strays_among_impostors(
                     table, scored.assign(score=sign * scored["score"])
@@ -238,8 +239,7 @@ class ScoreSheet:
                 failed = chunk["score"].isna() | codes.is_code(chunk["score"].to_numpy(), given)
                 yield _without(chunk, failed).assign(score=lambda kept: sign * kept["score"])
 
-        has_keys = "probe_key" in self.sheet.names
-        stored = StoredImpostors(stream(), partial(stream, "probe_key") if has_keys else None)
+        stored = StoredImpostors(stream(), stream)
         if not stored.pairs:
             return None
         require(

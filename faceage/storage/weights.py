@@ -89,6 +89,8 @@ def _use_of(folder: Path, key: str) -> str:
         kind = json.loads((folder / RECORD).read_bytes())["kind"]
         if kind == "rqs":
             return "It holds a quality measure, so give it as quality=rqs quality.weights=FOLDER."
+        if kind == "age_adapter":
+            return "It holds an age adapter, so give it as adapter=FOLDER."
         if key == "matcher.weights":
             return f"faceage train wrote it, so name its matcher too: matcher={kind}"
     return f"Name the file in it, as in {key}=FILE."

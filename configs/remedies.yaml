@@ -1,0 +1,8 @@
+defaults:
+  - base
+  - data: manifest
+  - matcher: facenet
+  - protocol: null
+  - quality: auto
+  - experiment: null
+  - launcher: null
