@@ -11,6 +11,7 @@ from faceage.aging.photographs import Cohort
 from faceage.compensation.impostors import Scoring, Strangers
 from faceage.datasets.dataset import Status
 from faceage.errors import require
+from faceage.matchers.age_adapter import directions
 from faceage.matchers.contract import VectorMatcher
 from faceage.scores.genuine import genuine_table, pair_rows
 from faceage.scores.scorer import Scorer
@@ -36,6 +37,12 @@ class Vectors:
     def of(self, images: np.ndarray) -> np.ndarray:
         """The templates of these usable images."""
         return self.templates[self.row[images]]
+
+    def are_compared_by_cosine(self, images: np.ndarray) -> bool:
+        """Whether the matcher's scores of these usable images are their templates' cosines."""
+        templates = self.of(images[:8])
+        cosines = directions(templates) @ directions(templates).T
+        return np.allclose(self.matcher.compare(templates, templates), cosines, atol=1e-4)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,7 +17,7 @@ from faceage.aging.groups import levels_of, life_stages
 from faceage.compensation.evidence import Evidence
 from faceage.compensation.impostors import Pairs, Scoring
 from faceage.compensation.policies import Remedy, Replay, of_one_reference
-from faceage.matchers.age_adapter import AgeAdapter, Sums, directions
+from faceage.matchers.age_adapter import AgeAdapter, Sums
 from faceage.threads import on_all_cores
 
 MOST_FOLDS, FOLDS_OF_MANY, MANY_SUBJECTS = 10, 5, 500
@@ -83,17 +83,19 @@ class AgeThresholds(Remedy):
         trials, _ = of_one_reference(evidence.strangers, self._tail, evidence.uses, threshold)
         return Replay(~(rarity >= threshold) | np.isnan(evidence.scores), trials, lambda: np.nan)
 
-    def thresholds(self, rarity: float) -> pd.DataFrame:
-        """The scores of this rarity, fitted to everyone, for the bands that attempts have."""
+    def thresholds(self, rarity: float, min_group: int) -> pd.DataFrame:
+        """The scores of this rarity, fitted to everyone, for bands with enough subjects."""
         scores = self._scores_at(self._fitted(self._reaching), rarity)
-        bands = self._band[self.evidence.enrolls], self._band[self.evidence.probes]
+        enrolls, probes = self.evidence.enrolls, self.evidence.probes
+        bands = [self._band[enrolls], self._band[probes]]
+        sizes = pd.Series(self.evidence.subject[enrolls]).groupby(bands).nunique()
         return pd.DataFrame(
             {
                 "reference_age": self._bands[first],
                 "probe_age": self._bands[second],
                 "threshold": scores[first, second],
             }
-            for first, second in np.unique(bands, axis=1).T
+            for first, second in sizes.index[sizes >= min_group]
         )
 
     def _fitted(self, reaching: np.ndarray) -> np.ndarray:
@@ -156,9 +158,10 @@ class Adapter(Remedy):
         self._tail = self._strangers.tail(np.flatnonzero(evidence.uses))
 
     def replay(self, threshold: float) -> Replay:
+        is_on_one_scale = self._vectors.are_compared_by_cosine(self._impostors)
         trials, fmr = of_one_reference(self._strangers, self._tail, self.evidence.uses, threshold)
         return Replay(
-            ~(self._scores >= threshold), trials, fmr if self._is_cosine() else lambda: np.nan
+            ~(self._scores >= threshold), trials, fmr if is_on_one_scale else lambda: np.nan
         )
 
     @cached_property
@@ -174,12 +177,6 @@ class Adapter(Remedy):
                 )
                 scores[part] = np.vecdot(*sides)
         return scores
-
-    def _is_cosine(self) -> bool:
-        """Whether the matcher's own scores are on the adapter's scale."""
-        templates = self._vectors.of(self._impostors[:8])
-        cosines = directions(templates) @ directions(templates).T
-        return np.allclose(self._vectors.matcher.compare(templates, templates), cosines, atol=1e-4)
 
     def _adapted(self, images: np.ndarray, first: int, second: int) -> np.ndarray:
         model = self._models[self._folds.left_out(first, second)]

@@ -14,6 +14,7 @@ from faceage.stats.bootstrap import CONFIDENCE, Estimate
 from faceage.stats.rates import wilson
 
 ROUNDS = 8  # of the search for a threshold, after which it is only raised
+POLICY_SLACK = 1.25  # times the FMR of doing nothing, but never above the target
 NEAR = 0.995  # an FMR within this share of the target ends the search
 
 
@@ -67,12 +68,20 @@ class Verdict:
         return own + self.sensitivity[rows].mean() * self.influence
 
 
-def judge(remedy: Remedy, fmr: float, deepest_fmr: float, old: float | None) -> Verdict | None:
+def judge(
+    remedy: Remedy, fmr: float, deepest_fmr: float, baseline: Verdict | None
+) -> Verdict | None:
     """The remedy at its own threshold, or None if its impostors are too few or too tied for one.
 
-    `old` is the threshold of doing nothing. `deepest_fmr` is the run's largest, whose tail of
-    impostor scores serves the others too.
+    `baseline` is that of doing nothing. `deepest_fmr` is the run's largest, whose tail of impostor
+    scores serves the others too.
     """
+    old = None
+    if baseline:
+        # Ties may hold doing nothing far under the target, and a remedy must not gain by that.
+        # A policy has the same ties, so a trifle more must not cost it a whole step of the scores.
+        slack = POLICY_SLACK if remedy.learns else 1 + 1e-9
+        old, fmr = baseline.threshold, min(fmr, slack * baseline.figures["achieved_fmr"])
     first = _setting(remedy, np.inf if old is None else old, deepest_fmr)
     found = _settled(remedy, first, fmr, deepest_fmr)
     if found is None:

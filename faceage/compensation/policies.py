@@ -6,8 +6,7 @@ step together, then their second, and so on.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -174,44 +173,47 @@ def _running_best(
 
 
 class Average(Remedy):
-    """The reference is the mean of the vectors of the enrollment and of every accepted image."""
+    """The reference is the mean of the templates of the enrollment and of every accepted image.
+
+    If the matcher ignores their length, as the cosine does, they are first made equally long.
+    """
 
     name, learns = "average", True
 
+    def __init__(self, evidence: Evidence) -> None:
+        super().__init__(evidence)
+        assert evidence.vectors
+        self._vectors, self._matcher = evidence.vectors, evidence.vectors.matcher
+        few = self._vectors.of(evidence.references[:8]).astype(np.float32)
+        self._ignores_length = np.allclose(*(self._matcher.vectors(k * few)[0] for k in (1, 2)))
+
     def replay(self, threshold: float) -> Replay:
-        evidence, vectors = self.evidence, self._vectors
-        means = np.empty((len(evidence.step), vectors.references.shape[1]), np.float32)
+        evidence, matcher = self.evidence, self._matcher
+        means = self._points(evidence.enrolls)  # the reference that each attempt meets
         accepted, sizes = np.zeros(len(means), bool), np.ones(len(means), np.float32)
         for step, rows in enumerate(evidence.by_step, 1):
-            if step == 1:
-                means[rows] = vectors.references[evidence.enrolls[rows]]
-            else:
+            if step > 1:
                 means[rows], sizes[rows] = means[rows - 1], sizes[rows - 1] + accepted[rows - 1]
                 grown = rows[accepted[rows - 1]]
-                newest = vectors.references[evidence.probes[grown - 1]]
-                means[grown] += (newest - means[grown]) / sizes[grown, None]
-            products = np.vecdot(
-                vectors.finished(means[rows]), vectors.probes[evidence.probes[rows]]
-            )
-            accepted[rows] = (vectors.score(products) >= threshold) & ~np.isnan(
-                evidence.scores[rows]
-            )
+                change = self._points(evidence.probes[grown - 1]) - means[grown]
+                means[grown] += (change.T / sizes[grown]).T
+            if (scored := rows[~np.isnan(evidence.scores[rows])]).size:
+                probes = matcher.vectors(self._vectors.of(evidence.probes[scored]))[1]
+                products = np.vecdot(matcher.vectors(means[scored])[0], probes)
+                accepted[scored] = matcher.score(products) >= threshold
 
         def block(attempts: np.ndarray, probes: np.ndarray) -> np.ndarray:
-            return vectors.score(vectors.finished(means[attempts]) @ vectors.probes[probes].T)
+            return matcher.compare(means[attempts], self._vectors.of(probes))
 
         assert isinstance(evidence.strangers, Scoring)
-        strangers = replace(
-            evidence.strangers, block=block, owner=evidence.subject[evidence.enrolls]
-        )
-        attempts = np.arange(len(means))
+        owner, attempts = evidence.subject[evidence.enrolls], np.arange(len(means))
+        strangers = replace(evidence.strangers, block=block, owner=owner)
 
         def trials(share: float) -> Trials:
             pairs, floor = strangers.tail(attempts)(share)
             pairs = pairs._replace(references=evidence.enrolls[pairs.references])
-            return Trials(
-                pairs, np.ones(len(pairs.scores), "i4"), floor, evidence.uses, evidence.strangers
-            )
+            once = np.ones(len(pairs.scores), "i4")
+            return Trials(pairs, once, floor, evidence.uses, evidence.strangers)
 
         def fmr() -> float:
             matches = sum(len(part.scores) for part in strangers.above(attempts, threshold))
@@ -219,25 +221,7 @@ class Average(Remedy):
 
         return Replay(~accepted, trials, fmr, self._per_history(accepted))
 
-    @cached_property
-    def _vectors(self) -> "_MatchersVectors":
-        vectors = self.evidence.vectors
-        assert vectors
-        with np.errstate(invalid="ignore"):  # a failure's template may be anything
-            references, probes = vectors.matcher.vectors(vectors.templates[vectors.row])
-        lengths = np.linalg.norm(references[self.evidence.enrolls[:100]], axis=1)
-        return _MatchersVectors(
-            references, probes, vectors.matcher.score, np.allclose(lengths, 1, 1e-4)
-        )
-
-
-@dataclass(frozen=True)
-class _MatchersVectors:
-    references: np.ndarray
-    probes: np.ndarray
-    score: Callable[[np.ndarray], np.ndarray]
-    are_directions: bool
-
-    def finished(self, means: np.ndarray) -> np.ndarray:
-        """A mean of directions is made a direction again."""
-        return unit(means) if self.are_directions else means
+    def _points(self, images: np.ndarray) -> np.ndarray:
+        """What is averaged, as a new array."""
+        templates = self._vectors.of(images).astype(np.float32, copy=False)
+        return unit(templates) if self._ignores_length else templates

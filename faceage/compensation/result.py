@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from faceage.aging.groups import groups_of, labeled
+from faceage.aging.groups import ADULT, groups_of, labeled
 from faceage.aging.inputs import Analysis, Provenance
 from faceage.compensation import page, wording
 from faceage.compensation.evidence import Evidence
@@ -24,6 +24,7 @@ from faceage.scores.tail import FIRM
 from faceage.stats.rates import lapse_bins
 
 TABLES = ["remedies", "by_lapse", "by_group", "age_thresholds"]
+UNEVEN = 1.5  # the ratio of two remedies' FMRs that a reader must be told of
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -128,50 +129,26 @@ def try_remedies(
     """Judge each remedy at each of `analysis.fmr`, against doing nothing."""
     attempts = evidence.attempts
     if attempts["subject"].nunique() < FEWEST_SUBJECTS:
-        few = dict.fromkeys(
-            ["age_thresholds", "age_adapter"], f"{FEWEST_SUBJECTS} subjects or more"
-        )
+        need = f"{FEWEST_SUBJECTS} subjects or more"
+        few = dict.fromkeys(["age_thresholds", "age_adapter"], need)
         evidence = replace(evidence, lacking=few | evidence.lacking)
-    parts = _parts(attempts, analysis)
-    rows: dict[str, list[Record]] = {name: [] for name in TABLES}
-    baselines: dict[float, Verdict] = {}
-    cautions = list(provenance.cautions)
+    findings = _Findings(evidence, analysis)
     with working("Trying remedies"):
         for remedy, fmrs in _remedies(evidence, analysis, seed):
             for fmr in fmrs:
-                if remedy.name != "none" and fmr not in baselines:
-                    continue
-                old = baselines[fmr].threshold if fmr in baselines else None
-                if (verdict := judge(remedy, fmr, max(fmrs), old)) is None:
-                    cautions.append(_no_threshold(remedy, fmr))
-                    continue
-                baseline = baselines.setdefault(fmr, verdict)
-                named = {
-                    "remedy": remedy.name,
-                    "every_years": remedy.every_years or np.nan,
-                    "fmr": fmr,
-                }
-                for table, labels, chosen in parts:
-                    rate, change = verdict.rate(chosen), verdict.difference(baseline, chosen)
-                    figures = {"rejected": rate.value, "low": rate.low, "high": rate.high}
-                    rows[table].append(named | labels | figures | change.named("difference"))
-                rows["remedies"][-1] |= {"threshold": verdict.threshold} | verdict.figures
-                if isinstance(remedy, AgeThresholds):  # whose own threshold is no score
-                    unchanged = baseline.figures["achieved_fmr"]
-                    rows["remedies"][-1] |= {"threshold": np.nan, "fmr_at_old_threshold": unchanged}
-                    by_age = remedy.thresholds(verdict.threshold).assign(fmr=fmr)
-                    rows["age_thresholds"] += by_age.to_dict("records")
+                findings.add(remedy, fmr, max(fmrs))
+    higher = 10 * max(analysis.fmr)
+    advice = f", or ask for a higher rate, as in analysis.fmr=[{higher:g}]" if higher < 1 else ""
     require(
-        baselines,
-        f"The impostor scores are too few, or too often tied, for a threshold at any of "
-        f"analysis.fmr={analysis.fmr}. Ask for a higher rate, as in analysis.fmr=[0.01].",
+        findings.rows["remedies"],
+        "The impostor scores are too few, or too often tied, for a threshold at any of "
+        f"analysis.fmr={analysis.fmr}. Give more of them{advice}.",
     )
 
-    tables = {name: labeled(pd.DataFrame(found)) for name, found in rows.items()}
+    tables = {name: labeled(pd.DataFrame(found)) for name, found in findings.rows.items()}
     overall = tables["remedies"]
     order = np.lexsort([overall["rejected"], overall["fmr"].map(analysis.fmr.index)])
     tables["remedies"] = overall.iloc[order].reset_index(drop=True)
-    cautions += _rough(tables["remedies"])
     return Remedies(
         **tables,
         not_tried=evidence.lacking,
@@ -180,13 +157,50 @@ def try_remedies(
             "attempts": len(attempts),
             "failures": int(attempts["score"].isna().sum()),
         },
-        years_between_attempts=_usual_gap(attempts),
+        years_between_attempts=_usual_gap(evidence),
         matcher=provenance.matcher,
         data=provenance.data,
         synthetic=provenance.synthetic,
         methods=[*provenance.methods, *wording.about_impostors(evidence)],
-        cautions=cautions,
+        cautions=[*provenance.cautions, *findings.cautions, *_about_thresholds(overall)],
     )
+
+
+class _Findings:
+    """The rows of each of `TABLES`. At any FMR, doing nothing must be added first."""
+
+    def __init__(self, evidence: Evidence, analysis: Analysis) -> None:
+        self.rows: dict[str, list[Record]] = {name: [] for name in TABLES}
+        self.cautions: list[Caution] = []
+        self._baselines: dict[float, Verdict] = {}
+        self._parts, self._min_group = _parts(evidence.attempts, analysis), analysis.min_group
+        stages = {"fmr_of_children": evidence.age < ADULT, "fmr_of_adults": evidence.age >= ADULT}
+        self._withheld = {
+            name: np.nan
+            for name, images in stages.items()
+            if len(np.unique(evidence.subject[images & (evidence.uses > 0)])) < analysis.min_group
+        }
+
+    def add(self, remedy: Remedy, fmr: float, deepest_fmr: float) -> None:
+        if remedy.name != "none" and fmr not in self._baselines:
+            return
+        verdict = judge(remedy, fmr, deepest_fmr, self._baselines.get(fmr))
+        if verdict is None:
+            self.cautions.append(_no_threshold(remedy, fmr))
+            return
+        baseline = self._baselines.setdefault(fmr, verdict)
+        named = {"remedy": remedy.name, "every_years": remedy.every_years or np.nan, "fmr": fmr}
+        for table, labels, chosen in self._parts:
+            rate, change = verdict.rate(chosen), verdict.difference(baseline, chosen)
+            figures = {"rejected": rate.value, "low": rate.low, "high": rate.high}
+            self.rows[table].append(named | labels | figures | change.named("difference"))
+        overall = self.rows["remedies"][-1]
+        overall |= {"threshold": verdict.threshold} | verdict.figures | self._withheld
+        if isinstance(remedy, AgeThresholds):  # whose own threshold is no score
+            unchanged = baseline.figures["achieved_fmr"]
+            overall |= {"threshold": np.nan, "fmr_at_old_threshold": unchanged}
+            by_age = remedy.thresholds(verdict.threshold, self._min_group).assign(fmr=fmr)
+            self.rows["age_thresholds"] += by_age.to_dict("records")
 
 
 def _remedies(
@@ -224,14 +238,15 @@ def _parts(attempts: pd.DataFrame, analysis: Analysis) -> list[tuple[str, Record
     return parts
 
 
-def _usual_gap(attempts: pd.DataFrame) -> float:
+def _usual_gap(evidence: Evidence) -> float:
     """The median years from a photograph to its subject's next."""
+    attempts = evidence.attempts
     if "lapse_years" not in attempts:
         return np.nan
-    start = attempts.reindex(columns=["enroll_age"])["enroll_age"]
-    subject = attempts["subject"]
-    first = attempts[~(start > start.groupby(subject).transform("min"))]  # of several histories
-    ordered = first.sort_values(["subject", "lapse_years"])
+    if evidence.pair_scores:  # of a subject's histories, the longest has every photograph
+        longest = pd.Series(evidence.step).groupby(attempts["subject"]).idxmax()
+        attempts = attempts[np.isin(evidence.enrolls, evidence.enrolls[longest])]
+    ordered = attempts.sort_values(["subject", "lapse_years"])
     gaps = ordered.groupby("subject")["lapse_years"].diff().fillna(ordered["lapse_years"])
     return float(gaps.median())
 
@@ -244,11 +259,18 @@ def _no_threshold(remedy: Remedy, fmr: float) -> Caution:
     return Caution("no_threshold", text)
 
 
-def _rough(remedies: pd.DataFrame) -> list[Caution]:
-    if not (fmrs := remedies["fmr"][remedies["rough"]].unique()).size:
-        return []
-    text = (
-        f"At FMR {' and '.join(map(target, fmrs))}, thresholds rest on fewer than {FIRM} pairs of "
-        "subjects, so they are rough. The intervals allow for that."
-    )
-    return [Caution("rough_threshold", text)]
+def _about_thresholds(remedies: pd.DataFrame) -> Iterator[Caution]:
+    """Where they rest on few matches, and where ties keep the remedies' FMRs apart."""
+    if (rough := remedies["fmr"][remedies["rough"]].unique()).size:
+        yield Caution(
+            "rough_threshold",
+            f"At FMR {' and '.join(map(target, rough))}, thresholds rest on fewer than {FIRM} "
+            "pairs of subjects, so they are rough. The intervals allow for that.",
+        )
+    achieved = remedies.groupby("fmr", sort=False)["achieved_fmr"]
+    if (uneven := achieved.max().index[achieved.max() > UNEVEN * achieved.min()]).size:
+        yield Caution(
+            "uneven_fmr",
+            f"At FMR {' and '.join(map(target, uneven))}, ties or too few impostors hold some "
+            "remedies to a lower false match rate than others, which understates their gain.",
+        )

@@ -33,6 +33,11 @@ def of_table(
     require_room(impostors.pairs, 0, "The table of impostors")
     others = impostors.table(*names, *AGES)
     lacking = dict.fromkeys(POLICIES, LATER_PAIRS)
+    if names:  # a failure is never stored, so any name will do for it
+        unnamed = attempts["score"].isna() & attempts[names[1]].isna()
+        attempts[names[1]] = attempts[names[1]].mask(
+            unnamed, "failure " + attempts.index.astype("str").to_series(attempts.index)
+        )
     if names and "lapse_years" in attempts and attempts[names].notna().all(axis=None):
         evidence = _with_histories(attempts, others, names, all_pairs)
         if "refresh" not in evidence.lacking:
@@ -60,8 +65,9 @@ def _with_histories(
     listed = listed[~listed.index.duplicated()]
 
     table = genuine.assign(_first=first, _second=second)
-    if not all_pairs:  # the enrollment is the image that most others were compared with
-        size = table.groupby("_first")["score"].transform("size")
+    if not all_pairs:  # the enrollment is the image that has the most scores, and then rows
+        own = table.groupby("_first")["score"]
+        size = own.transform("count") * len(table) + own.transform("size")
         table = table[
             first == table["_first"][size.groupby(table["subject"]).transform("idxmax")].to_numpy()
         ]
@@ -90,11 +96,16 @@ def _lacking_policies(evidence: Evidence, impostors: Pairs, listed: pd.Index) ->
     earlier, count = evidence.earlier, len(evidence.subject)
     wanted = (earlier.images * count + evidence.probes[earlier.attempt])[earlier.needed]
     if not len(wanted) or (listed.get_indexer(wanted) < 0).any():
-        return dict.fromkeys(POLICIES, LATER_PAIRS)
-    references = evidence.references
+        missing = len(np.unique(wanted[listed.get_indexer(wanted) < 0]))
+        return dict.fromkeys(
+            POLICIES, LATER_PAIRS + (f" ({missing:,} are missing)" if missing else "")
+        )
+    # An image on which the matcher failed has no impostor scores either.
+    scored = ~np.isnan(evidence.scores)
+    references = np.union1d(evidence.enrolls[scored], evidence.probes[scored])
     met = np.bincount(impostors.references, minlength=count)[references]
     if not met.all():
-        return dict.fromkeys(POLICIES, LATER_IMPOSTORS)
+        return dict.fromkeys(POLICIES, f"{LATER_IMPOSTORS} ({(met == 0).sum():,} have none)")
     couples = np.unique(evidence.subject[impostors.references] * count + impostors.probes)
     by_subject = np.bincount(couples // count)[evidence.subject[references]]
     return {} if np.array_equal(met, by_subject) else {"keep_all": SAME_IMPOSTORS}

@@ -89,13 +89,17 @@ def lead(result: "Remedies") -> list[str]:
             )
         elif len(others):
             by_age.append(f"Among {stage}, {before} are rejected, and no remedy clearly helps.")
+        for _, row in own.query("remedy == 'age_thresholds' and difference_low > 0").iterrows():
+            by_age.append(
+                f"With thresholds by age, {percent(row['rejected'])} of {stage} are rejected."
+            )
     by_age += _evening_out(rows.set_index("remedy"))
-    if not np.isnan(result.years_between_attempts):
-        sentences.append(
-            f"These {plural(result.counts['subjects'], 'subject')} were typically photographed "
-            f"every {years(result.years_between_attempts)} years. A reference is updated only at "
-            "an attempt, so people who come less often gain less from that."
-        )
+    if not np.isnan(gap := result.years_between_attempts):
+        often = f"every {years(gap)} years" if gap else "several times at one date or age"
+        subjects = plural(result.counts["subjects"], "subject")
+        sentences.append(f"These {subjects} were typically photographed {often}.")
+        if "refresh" not in result.not_tried:
+            sentences.append("Where people come less often, updating the reference gains less.")
     return [" ".join(own) for own in (sentences, by_age) if own]
 
 

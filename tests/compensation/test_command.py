@@ -73,7 +73,24 @@ def test_without_ages_the_policies_still_run(command):
     rows.assign(date=dates).to_csv("m.csv", index=False)
     code, output = command("remedies", *GIVEN, "out=run")
     assert code == 0 and "give ages" in " ".join(output.split())
-    assert set(faceage.Run("run").result.not_tried) == {"age_thresholds", "age_adapter"}
+    assert command("remedies", *GIVEN, "protocol.pairs=all", "out=all")[0] == 0
+    first, every = faceage.Run("run").result, faceage.Run("all").result
+    assert set(first.not_tried) == {"age_thresholds", "age_adapter"}
+    gaps = dates.sort_values().groupby(rows["subject"]).diff().dt.days / 365.25
+    for result in (first, every):
+        assert result.years_between_attempts == pytest.approx(gaps.median())
+
+
+def test_two_children_among_adults_get_no_figure(command):
+    rows = pd.read_csv("m.csv")
+    children = rows["subject"].isin(["person0", "person1"])
+    rows.assign(age=(rows["age"] + 20).mask(children, rows["age"] / 20)).to_csv(
+        "m.csv", index=False
+    )
+    assert command("remedies", *GIVEN, *STUDY, "out=run")[0] == 0
+    assert faceage.Run("run").result.remedies["fmr_of_children"].isna().all()
+    page = re.sub(r"base64,[^\"]*", "", Path("run/report.html").read_text())
+    assert "children" not in page and "0-4<" not in page
 
 
 def test_a_saved_adapter_is_put_before_its_matcher_and_its_subjects_are_left_out(command):
@@ -109,7 +126,7 @@ def test_a_saved_adapter_is_put_before_its_matcher_and_its_subjects_are_left_out
         ("remedies scores=g.csv", "Add impostors=FILE"),
         ("remedies scores=g.csv impostors=i.csv distance=true", "leave out distance=true"),
         ("remedies scores=g.csv impostors=i.csv protocol=msp", "apply to scores"),
-        ("remedies scores=g.csv impostors=i.csv analysis.fmr=[1e-6]", "analysis.fmr=[0.01]"),
+        ("remedies scores=g.csv impostors=i.csv analysis.fmr=[1e-4]", "analysis.fmr=[0.001]"),
         ("remedies scores=g.csv impostors=i.csv report.faces=true", "Leave out report"),
         ("train data.path=m.csv adapter=true", "such as matcher=facenet"),
         ("train data.path=m.csv adapter=true matcher=eigenfaces", "Train this one first"),
@@ -123,7 +140,7 @@ def test_what_cannot_work_is_refused_with_its_cause(command, words, cause):
     code, output = command(*words.split(), "out=run")
     assert code == 1 and cause in output
     assert not Path("run").exists()
-    advised = "remedies scores=g.csv impostors=i.csv analysis.fmr=[0.01] out=run"
+    advised = "remedies scores=g.csv impostors=i.csv analysis.fmr=[0.001] out=run"
     assert "remedies" not in words or command(*advised.split())[0] == 0
 
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import faceage
 from faceage.compensation import impostors
+from scripts.remedies_by_chance import ageless
 
 
 def made_up(seed, subjects=12, failures=0.08):
@@ -154,6 +155,46 @@ def test_a_table_says_what_the_other_remedies_need(tmp_path, undrawn):
         assert need in result.not_tried["keep_all"] and need in str(result)
         assert ("refresh" in result.not_tried) == (need != "the same impostors")
         assert set(result.remedies["remedy"]).isdisjoint(result.not_tried)
+
+
+def test_a_failed_enrollment_or_a_failure_with_no_name_leaves_the_policies(tmp_path, undrawn):
+    rows, vectors = made_up(5, subjects=30, failures=0)
+    table = as_table(rows, vectors).reset_index(drop=True)
+    first, *_, last = rows[rows["subject"] == rows["subject"].mode()[0]].sort_values("age")["path"]
+    table.loc[table.filter(like="_image").isin([first, last]).any(axis=1), "score"] = np.nan
+    table["probe_image"] = table["probe_image"].mask(table["probe_image"] == last)
+    analysis = faceage.Analysis(fmr=[0.05])
+    result = faceage.remedies(scores=table, analysis=analysis, out=tmp_path / "run").result
+    assert set(result.not_tried) == {"average", "age_adapter"}
+    assert (result.counts["attempts"], result.counts["failures"]) == (len(rows) - 31, 1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_coarse_scores_give_thresholds_by_age_no_false_gain(seed, tmp_path, undrawn):
+    table = as_table(*ageless(60, seed)).astype({"reference_image": str, "probe_image": str})
+    table["score"], analysis = (8 * table["score"]).round(), faceage.Analysis(fmr=[0.01])
+    result = faceage.remedies(scores=table, analysis=analysis, out=tmp_path / "run").result
+    found = result.remedies.set_index("remedy")
+    assert found["achieved_fmr"]["age_thresholds"] <= found["achieved_fmr"]["none"] < 0.008
+    assert found["difference_high"]["age_thresholds"] >= 0
+
+
+def test_a_matcher_of_distances_averages_its_points(tmp_path, undrawn, monkeypatch):
+    euclidean = faceage.Eigenfaces(metric="euclidean")
+    monkeypatch.setattr(faceage.Embeddings, "vectors", staticmethod(euclidean.vectors))
+    monkeypatch.setattr(faceage.Embeddings, "score", staticmethod(euclidean.score))
+    rows, vectors = made_up(6, subjects=9, failures=0)
+    found = remedies(rows, vectors, tmp_path / "run", fmr=[0.1]).remedies.set_index("remedy")
+    reach, accepted, others = 1e-5 - found["threshold"]["average"], [], []
+    for subject, own in rows.sort_values("age").groupby("subject"):
+        stored = list(own.index[:1])
+        for probe in own.index[1:]:
+            is_near = np.linalg.norm(vectors - vectors[stored].mean(axis=0), axis=1) <= reach
+            others += list(is_near[rows["subject"] != subject])
+            accepted.append(is_near[probe])
+            stored += [probe] * accepted[-1].item()
+    expected = 1 - np.mean(accepted), np.mean(others)
+    assert tuple(found.loc["average", ["rejected", "achieved_fmr"]]) == pytest.approx(expected)
 
 
 def test_a_vendors_usual_export_has_the_threshold_of_its_study(tmp_path, undrawn):

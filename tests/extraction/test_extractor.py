@@ -180,7 +180,7 @@ def test_a_run_in_which_most_images_fail_stops_early(tmp_path):
         tmp_path / "m.csv"
     )
     dataset = Manifest(tmp_path / "m.csv").load(Cache(tmp_path))
-    with pytest.raises(FaceageError, match=r"112 of 112 images failed \(unreadable"):
+    with pytest.raises(FaceageError, match=r"128 of 128 images failed \(unreadable"):
         Extractor(dataset, Cache(tmp_path)).run()
     with pytest.raises(FaceageError, match="relative to the manifest"):
         Extractor(replace(dataset, root=tmp_path / "elsewhere"), Cache(tmp_path)).run()
