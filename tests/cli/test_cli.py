@@ -42,8 +42,11 @@ def undescribed(keys):
 def test_each_command_describes_every_key_and_has_the_defaults_of_its_function(command):
     assert not undescribed(keys_of(command, []))
     parameters = inspect.signature(getattr(faceage, command)).parameters
-    # Given scores=, check takes no data set, which is how its function stands by default.
-    for key, value in built(command, ["scores=s"] if command == "check" else []).items():
+    # Given scores=, these take no data set, which is how their functions stand by default.
+    given = built(command, ["scores=s"] if command in ("check", "remedies") else [])
+    if command == "remedies":  # in Python it has no default matcher, as evaluate has none
+        assert given.pop("matcher") == faceage.FaceNet()
+    for key, value in given.items():
         if key != "scores" and parameters[key].default is not inspect.Parameter.empty:
             assert value == parameters[key].default, key
 
