@@ -66,7 +66,7 @@ class Scan:
 
 
 SCANS = (
-    Scan(96, 24, glance=True),  # settles most portraits, at a third of the cost of the next
+    Scan(112, 28, glance=True),  # settles most portraits, at a third of the cost of the next
     Scan(256, 48, reach=0.25),  # a face near the edge may be a bystander's, so look again
     Scan(256, 36, fill=0.6),  # a face that fills the frame is found only with room around it
     # These are slow, and a scanner's photograph that needs them is large.
