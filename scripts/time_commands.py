@@ -132,11 +132,8 @@ def main() -> None:
             words = ["-m", "faceage", *words.split()] if isinstance(words, str) else words
             # A child inherits its parent's peak memory, so a small process starts and measures it.
             command = [sys.executable, "-c", MEASURE, sys.executable, *words]
-            print(
-                f"{name:<46}{subprocess.check_output(command, cwd=scratch, text=True)}",
-                end="",
-                flush=True,
-            )
+            measured = subprocess.run(command, cwd=scratch, text=True, stdout=subprocess.PIPE)
+            print(f"{name:<46}{measured.stdout.rstrip() or 'failed'}", flush=True)
 
 
 if __name__ == "__main__":

@@ -192,7 +192,7 @@ def run(faceage_command, stand_ins, cache, monkeypatch, request):
         if command.has("matcher=mobilefacenet"):
             link("mbf.espdl", request.getfixturevalue("real_data") / ESPDL)
             words.append("matcher.weights=mbf.espdl")
-        uses_facenet = name in ("evaluate", "benchmark", "remedies") or "adapter=true" in words
+        uses_facenet = name in ("evaluate", "benchmark", "remedies")
         if uses_facenet and not any(w.startswith(("matcher=", "scores=")) for w in words):
             link("casia.pt", request.getfixturevalue("real_weights"))
             words.append("matcher.weights=casia.pt")

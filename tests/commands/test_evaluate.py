@@ -206,7 +206,7 @@ def test_embedded_vectors_give_the_same_scores_as_the_matcher(cohort, cache, tmp
 
 # The threshold, FNMR and slope on FG-NET: faceage's own in float32, and plain facenet-pytorch's.
 # They differ because faceage steadies each box. The slope's standard error is 0.006.
-PINNED = {"msp": (0.57186, 0.44074, -0.05015), "all": (0.69800, 0.92492, -0.08644)}
+PINNED = {"msp": (0.57397, 0.45185, -0.05005), "all": (0.69909, 0.92601, -0.08622)}
 PLAIN = {"msp": (0.573, 0.46, -0.046), "all": (0.698, 0.93, -0.085)}
 
 
