@@ -421,6 +421,13 @@ def test_advice_on_a_run_that_holds_no_faces(command):
 
 
 @pytest.mark.slow
+def test_advice_on_too_many_scores_to_export(command, monkeypatch):
+    monkeypatch.setattr("faceage.aging.photographs.MOST_EXPORTED", 100)
+    words = f"{GIVEN.replace('embed ', 'evaluate ')} report.bob=true analysis.bootstrap=0"
+    follow(command, Advice(words, "-report.bob", lambda run: run.result.eer == 0))
+
+
+@pytest.mark.slow
 def test_advice_on_a_gpu_that_fails_its_trial(command, monkeypatch):
     monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
     monkeypatch.setattr("faceage.devices.trial_failure", lambda _: "no kernel")
@@ -446,6 +453,7 @@ TWO = f"{SMALL} matcher.groups=[A,B]"
     (f"{CNN.replace('size=8', 'size=1')}", f"{SET}batch_size=2", is_trained()),
     (f"{CNN} {SET}optimizer=sgd {SET}learning_rate=1e30", f"{SET}learning_rate=1e-3", is_trained()),
     (f"{CNN} matcher.backbone.layers=[head]", "matcher.backbone.layers", is_trained()),
+    (f"{CNN} {SET}age_weight=1 data.columns.unused=age", f"-{SET}age_weight", is_trained()),
     (f"{CNN} {SET}loggers=[Diary]", f"{SET}loggers=[CSVLogger]", is_trained()),
     (SMALL, "matcher.groups=[A,B]", is_trained(18)),
     (SMALL, "matcher.router.exemplars=6", is_trained()),
@@ -491,6 +499,11 @@ def orb(changes):
     (orb({"groups": "null"}), "orb.groups=[A,B]", has_groups("AB")),
     (orb({"training_subjects": 8}), "orb.training_subjects=5", has_groups("AB")),
     (orb({"gender": "female"}), "-orb.gender", has_groups("AB")),
+    (
+        orb({"enroll_age": "[20,35]"}) + " data.columns.unused=age",
+        "-orb.enroll_age",
+        has_groups("AB"),
+    ),
     (orb({"rank": 3}), "orb.rank=2", has_groups("AB")),
     (orb({"components": 5}), "orb.components=4", has_groups("AB")),
     (orb({"router.exemplars": 6}), "orb.router.exemplars=5", has_groups("AB")),

@@ -114,6 +114,18 @@ def test_advice_about_a_comparison(faceage_command):
     assert "At a false match rate of 5%" in faceage_command(*compare, "runs=[b,b]")[1]
 
 
+def test_advice_about_scores_that_rise(faceage_command):
+    DISTANCES()
+    words = ["analyze", "scores=s.csv", "analysis.bootstrap=50"]
+    assert faceage_command(*words, "out=first")[0] == 0
+    (caution,) = (c for c in faceage.Run("first").result.cautions if c.code == "rising_scores")
+    assert (
+        faceage_command(*words, re.search(r"distance=\w+", caution.text)[0], "out=second")[0] == 0
+    )
+    slopes = [faceage.Run(out).result.models["B_T"].slope.value for out in ("first", "second")]
+    assert slopes[1] == pytest.approx(-slopes[0]) and slopes[1] < 0
+
+
 def test_advice_about_a_guessed_encoding(faceage_command):
     CLEAN.assign(subject=CLEAN["subject"].replace("s00024", "Dvořák")).to_csv(
         "s.csv", index=False, encoding="cp1250"
