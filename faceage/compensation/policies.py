@@ -185,7 +185,8 @@ class Average(Remedy):
         assert evidence.vectors
         self._vectors, self._matcher = evidence.vectors, evidence.vectors.matcher
         few = self._vectors.of(evidence.references[:8]).astype(np.float32)
-        self._ignores_length = np.allclose(*(self._matcher.vectors(k * few)[0] for k in (1, 2)))
+        plain, doubled = (self._matcher.vectors(times * few)[0] for times in (1, 2))
+        self._ignores_length = np.allclose(plain, doubled)
 
     def replay(self, threshold: float) -> Replay:
         evidence, matcher = self.evidence, self._matcher
