@@ -5,12 +5,14 @@ from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
+from scipy.special import gammaincinv
 
 from faceage.scores.impostors import Impostors
 from faceage.scores.tail import SubjectCounts, Tail
 from faceage.stats.bootstrap import CONFIDENCE, Estimate, Resamples
 
 Z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
+FEW_EVENTS = 1.5  # that is, one. Wilson's interval then misses a small rate up to 16% of the time.
 MOST_BINS = 9
 FEWEST_IN_BIN = 10  # subjects
 LEAST_STEP = 1.5  # the ratio of a threshold's FMR to that of the nearby one
@@ -20,11 +22,18 @@ def wilson(rate: float, variance: float, trials: int, subjects: int) -> Estimate
     """Wilson's interval at the number of independent trials that would give this variance.
 
     After Fogliato, Patil and Perona (2024). With no errors, or no successes, nothing shows how
-    errors cluster, and each subject counts as one trial.
+    errors cluster, and each subject counts as one trial. With only one, Wilson's nearer end is
+    too close, and Poisson's exact one is taken.
     """
     spread = rate * (1 - rate)
     n = spread / max(variance, spread / trials) if spread else subjects
-    return Estimate(rate, *map(float, wilson_ends(np.asarray(rate), np.asarray(n))))
+    low, high = map(float, wilson_ends(np.asarray(rate), np.asarray(n)))
+
+    def least(share: float) -> float:
+        is_few = 0 < share * n < FEW_EVENTS
+        return float(gammaincinv(share * n, (1 - CONFIDENCE) / 2) / n) if is_few else 1.0
+
+    return Estimate(rate, min(low, least(rate)), max(high, 1 - least(1 - rate)))
 
 
 def wilson_ends(rate: np.ndarray, n: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

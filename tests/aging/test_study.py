@@ -49,6 +49,13 @@ def test_independent_trials_get_wilsons_interval():
     assert subject_rate(events, pd.Series(range(200))) == pytest.approx((0.065, *expected))
 
 
+@pytest.mark.parametrize("event", [True, False])
+def test_a_single_event_gets_the_exact_end(event):
+    rate = subject_rate(pd.Series((np.arange(200) == 0) == event), pd.Series(range(200)))
+    exact = binomtest(1, 200).proportion_ci(method="exact").low
+    assert (rate.low if event else 1 - rate.high) == pytest.approx(exact, rel=1e-3)
+
+
 def test_repeating_a_subjects_trials_adds_no_certainty():
     events, subjects = pd.Series(np.arange(50) < 5), pd.Series(range(50))
     assert subject_rate(events.repeat(20), subjects.repeat(20)) == pytest.approx(
